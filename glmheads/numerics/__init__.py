@@ -1,0 +1,1 @@
+"""Stable special functions with their derivative rules."""

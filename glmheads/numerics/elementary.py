@@ -1,0 +1,166 @@
+"""Combinations of exp and log that keep their relative accuracy over the whole float range."""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+from glmheads.numerics._tables import LOG1P_RATIO
+from glmheads.numerics.derivatives import Sloped, branch, with_slopes
+from glmheads.numerics.polynomials import chebyshev, taylor
+
+LOG_2 = math.log(2)
+LOG_2PI = math.log(2 * math.pi)
+
+
+def times(x: Array, y: Array) -> Array:
+    """x * y, where 0 * inf is 0 in value and derivative."""
+    return branch((x == 0) & jnp.isinf(y), lambda x, _: jnp.zeros_like(x), jnp.multiply, x, y)
+
+
+@with_slopes
+def divide(x: Array, y: Array) -> Sloped:
+    """x / y. JAX's own derivative squares y, which overflows at half the float range."""
+    return x / y, lambda: (1 / y, -(x / y) / y)
+
+
+@with_slopes
+def exp(x: Array) -> Sloped:
+    """exp(x), with a slope that stays finite, so that an unused overflow adds no NaN."""
+    value = jnp.exp(x)
+    return value, lambda: (jnp.where(jnp.isposinf(value), jnp.finfo(x.dtype).max, exp(x)),)
+
+
+@with_slopes
+def log(x: Array) -> Sloped:
+    """log(x), with slope 0 at 0, so that an unused -inf adds no NaN."""
+    return jnp.log(x), lambda: (1 / jnp.where(x == 0, jnp.inf, x),)
+
+
+def log_count(x: Array) -> Array:
+    """log(x), but 0 at 0: for a logarithm whose every use is multiplied by x."""
+    return jnp.log(jnp.where(x == 0, 1, x))
+
+
+@with_slopes
+def magnitude(x: Array) -> Sloped:
+    """abs(x), with slope 0 at 0, where `jnp.abs` has slope 1."""
+    return jnp.abs(x), lambda: (jnp.sign(x),)
+
+
+def _atanh_excess(v: Array, radius: float) -> Array:
+    """atanh(v) - v."""
+    square = v * v
+    return v * square * taylor(lambda k: 1 / (2 * k + 3), square, radius**2)
+
+
+@with_slopes
+def log1p_small(x: Array) -> Sloped:
+    """log(1 + x) for x in [-1/2, 1], cheaper than `jnp.log1p`."""
+    twice_v = x / (1 + x / 2)
+    return twice_v + 2 * _atanh_excess(twice_v / 2, 1 / 3), lambda: (1 / (1 + x),)
+
+
+@with_slopes
+def log1p_unit(x: Array) -> Sloped:
+    """log(1 + x) for x in [0, 1]. It has no quotient, which XLA would store in between."""
+    return x * chebyshev(LOG1P_RATIO, x), lambda: (1 / (1 + x),)
+
+
+def log_add(a: Array, b: Array) -> Array:
+    """log(exp(a) + exp(b)), where a term of -inf drops out of the derivatives."""
+    high, low = jnp.where(a >= b, a, b), jnp.where(a >= b, b, a)
+    return high + log1p_unit(jnp.exp(jnp.where(jnp.isneginf(low), -jnp.inf, low - high)))
+
+
+@with_slopes
+def log1mexp(x: Array) -> Sloped:
+    """log(1 - exp(x)) for x <= 0."""
+    rest = -expm1(x)
+    value = jnp.where(x > -LOG_2, jnp.log(rest), log1p_small(-jnp.exp(x)))
+    return value, lambda: (divide(-jnp.exp(x), jnp.where(rest == 0, jnp.inf, rest)),)
+
+
+def log_subtract(a: Array, b: Array) -> Array:
+    """log(exp(a) - exp(b)), or -inf if b >= a. A b of -inf drops out of the derivatives."""
+    return a + log1mexp(jnp.where(jnp.isneginf(b), -jnp.inf, jnp.minimum(b - a, 0)))
+
+
+def exp_remainder(x: Array) -> Array:
+    """(exp(x) - 1 - x) / x^2 for abs(x) <= 1."""
+    return taylor(lambda k: 1 / math.factorial(k + 2), x, 1.0)
+
+
+@with_slopes
+def exp_excess(x: Array) -> Sloped:
+    """exp(x) - 1 - x."""
+    far = jnp.where(jnp.isposinf(x), x, jnp.exp(x) - 1 - x)
+    return jnp.where(jnp.abs(x) < 1, x * x * exp_remainder(x), far), lambda: (expm1(x),)
+
+
+@with_slopes
+def expm1(x: Array) -> Sloped:
+    """exp(x) - 1, sharing its arithmetic with `exp_excess`."""
+    return jnp.where(jnp.abs(x) < 1, x + x * x * exp_remainder(x), jnp.exp(x) - 1), lambda: (
+        exp(x),
+    )
+
+
+def half_deviance(x: Array, gap: Array, log_ratio: Array) -> Array:
+    """m - x - x log(m / x), from gap = m - x and log_ratio = log(m / x).
+
+    This is the term from which Loader (2000) builds the Poisson and binomial densities. Within a
+    factor of 3 it uses the gap alone, so the logarithms may carry their ordinary rounding error.
+    """
+
+    def near(x: Array, gap: Array, _: Array) -> Array:
+        v = divide(gap, 2 * x + gap)
+        return gap * v - 2 * x * _atanh_excess(v, 1 / 2)
+
+    def far(x: Array, gap: Array, log_ratio: Array) -> Array:
+        return jnp.where(jnp.isposinf(gap), gap, gap - times(x, log_ratio))
+
+    return branch((gap < 2 * x) & (gap > -2 / 3 * x), near, far, x, gap, log_ratio)
+
+
+def log_quotient(x: Array, gap: Array, log_ratio: Array) -> Array:
+    """log(m / x) to full relative accuracy, from the arguments of `half_deviance`."""
+    return branch(
+        (gap < x) & (gap > -x / 2),
+        lambda x, gap, _: log1p_small(divide(gap, x)),
+        lambda x, gap, log_ratio: log_ratio,
+        *(x, gap, log_ratio),
+    )
+
+
+@with_slopes
+def log1p_square(x: Array) -> Sloped:
+    """log(1 + x^2), also where x^2 overflows."""
+    size = jnp.abs(x)
+    huge = size > 1 / jnp.finfo(x.dtype).eps
+    grown = jnp.where(huge, size, 1 + jnp.where(huge, 0, x) ** 2)
+    value = jnp.where(size < 1, log1p_unit(x * x), jnp.log(grown) * jnp.where(huge, 2, 1))
+    return value, lambda: (2 * divide(jnp.where(huge, jnp.sign(x), x), grown),)
+
+
+@with_slopes
+def log_cosh(x: Array) -> Sloped:
+    """log(cosh(x))."""
+    size, square = jnp.abs(x), x * x
+    cosh_excess = square * taylor(lambda k: 1 / math.factorial(2 * k + 2), square, 1.0)
+    near = size < 1
+    rest = log1p_unit(jnp.where(near, cosh_excess, jnp.exp(-2 * size)))
+    return jnp.where(near, rest, size - LOG_2 + rest), lambda: (tanh(x),)
+
+
+@with_slopes
+def tanh(x: Array) -> Sloped:
+    """tanh(x), with a slope that stays accurate in both tails."""
+    small = jnp.exp(-2 * jnp.abs(x))
+    return jnp.tanh(x), lambda: (4 * small / (1 + small) ** 2,)
+
+
+@with_slopes
+def asinh(x: Array) -> Sloped:
+    """asinh(x), with a slope that survives where x^2 overflows."""
+    return jnp.arcsinh(x), lambda: (jnp.exp(-log1p_square(x) / 2),)

@@ -1,0 +1,83 @@
+"""A probability and its complement, each accurate however close to 0 or 1 it is."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from glmheads.numerics.derivatives import branch
+from glmheads.numerics.elementary import exp, exp_remainder, log1p_small, log1p_unit
+
+Tails = tuple[Array, Array]
+"""The logarithms of a probability and of its complement."""
+
+
+class Probability(NamedTuple):
+    """p, q = 1 - p and their logarithms. Under `jit`, only the fields that are used cost time."""
+
+    p: Array
+    q: Array
+    log_p: Array
+    log_q: Array
+
+    @classmethod
+    def from_logs(cls, log_p: Array, log_q: Array) -> "Probability":
+        """Builds all four from the logarithms."""
+        return cls(jnp.exp(log_p), jnp.exp(log_q), log_p, log_q)
+
+    @property
+    def tails(self) -> Tails:
+        """`(log_p, log_q)`."""
+        return self.log_p, self.log_q
+
+
+def swap(condition: Array, a: Array, b: Array) -> tuple[Array, Array]:
+    """`(b, a)` where the condition holds and `(a, b)` elsewhere."""
+    return jnp.where(condition, b, a), jnp.where(condition, a, b)
+
+
+def logistic(x: Array) -> Probability:
+    """The standard logistic distribution function."""
+    size = jnp.abs(x)
+    small = jnp.exp(-size)
+    large, log_large = 1 / (1 + small), -log1p_unit(small)
+    return Probability(
+        *swap(x >= 0, small * large, large), *swap(x >= 0, log_large - size, log_large)
+    )
+
+
+def softplus(x: Array) -> Array:
+    """log(1 + exp(x))."""
+    return -logistic(x).log_q
+
+
+def symmetric_tails(x: Array, log_outer: Callable[[Array], Array]) -> Tails:
+    """Both tails of a symmetric distribution, from log P(X > x) for x >= 0."""
+    outer = log_outer(jnp.abs(x))
+    return swap(x >= 0, outer, log1p_small(-jnp.exp(outer)))
+
+
+def cauchy_tails(x: Array) -> Tails:
+    """Both tails of the standard Cauchy distribution."""
+
+    def log_outer(x: Array) -> Array:
+        far = x > 1 / jnp.finfo(x.dtype).eps
+        log_angle = branch(far, lambda x: -jnp.log(x), lambda x: jnp.log(jnp.arctan2(1, x)), x)
+        return log_angle - math.log(math.pi)
+
+    return symmetric_tails(x, log_outer)
+
+
+def hazard_tails(log_hazard: Array) -> Tails:
+    """Both tails of a distribution, from the logarithm of its cumulative hazard."""
+
+    def small(log_hazard: Array) -> Array:
+        hazard = jnp.exp(log_hazard)
+        return log_hazard + log1p_small(-hazard * exp_remainder(-hazard))
+
+    def large(log_hazard: Array) -> Array:
+        return log1p_small(-jnp.exp(-exp(log_hazard)))
+
+    return branch(log_hazard < 0, small, large, log_hazard), -exp(log_hazard)
