@@ -1,0 +1,190 @@
+"""The one place where every loss and likelihood is checked, masked, weighted and reduced."""
+
+import abc
+import functools
+import math
+from typing import Any, Literal, TypedDict, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glmheads.arrays import Data, Shape, as_array, check_shape, is_traced, stage
+from glmheads.domains import NON_NEGATIVE
+from glmheads.numerics.derivatives import Sloped, align, fence, gate, with_slopes
+
+Reduction = Literal["none", "sum", "mean"]
+
+
+class Rules(TypedDict, total=False):
+    """The keywords that every loss takes.
+
+    Attributes:
+        weights: Non-negative multipliers of each example's loss. A weight of 0 masks.
+        where: A mask. Where it is false, value and gradient are exactly 0, whatever lies there.
+        reduction: `"none"` (the default) for one value per example, `"sum"` for the weighted sum,
+            or `"mean"` for that sum over the selected examples' total weight.
+    """
+
+    weights: Data | None
+    where: Data | None
+    reduction: Reduction
+
+
+class Objective(abc.ABC):
+    """A per-example loss and the targets that it accepts. It hashes, so `jit` can key on it."""
+
+    @abc.abstractmethod
+    def values(self, inputs: Any, targets: Any) -> Array:
+        """The loss of each example. Every array has the batch's full shape, then its own axes."""
+
+    @abc.abstractmethod
+    def accepts(self, targets: Any) -> Array:
+        """Whether each example's target is valid."""
+
+    @abc.abstractmethod
+    def requirement(self, targets: Any, selected: np.ndarray) -> str:
+        """Tells the owner of these concrete, invalid targets what is required."""
+
+
+def score(
+    objective: Objective,
+    inputs: Any,
+    targets: Any,
+    batch: Shape,
+    dtype: np.dtype,
+    *,
+    weights: Data | None = None,
+    where: Data | None = None,
+    reduction: Reduction = "none",
+) -> Array:
+    """Applies the rules to an objective, whose arrays are scalars or have the batch's rank."""
+    check_reduction(reduction)
+    inputs, targets = jax.tree.map(lambda x: stage(x, dtype), (inputs, targets))
+    weights, where = selection(weights, where, batch, dtype)
+    check_targets(objective, targets, weights, where, batch, dtype)
+    return reduced(objective, inputs, targets, weights, where, batch, dtype, reduction)
+
+
+def check_reduction(reduction: Reduction) -> None:
+    """Refuses an unknown reduction."""
+    if reduction not in get_args(Reduction):
+        raise ValueError(f"`reduction` is 'none', 'sum' or 'mean', but got {reduction!r}.")
+
+
+def selection(weights: Data | None, where: Data | None, batch: Shape, dtype: np.dtype) -> list[Any]:
+    """Converts weights and mask, and checks their shapes."""
+    arrays = []
+    for name, data in (("weights", weights), ("where", where)):
+        if data is not None:
+            data = as_array(data, name)
+            check_shape(name, np.shape(data), batch, "the batch")
+        arrays.append(data if getattr(data, "dtype", None) == np.bool_ else stage(data, dtype))
+    return arrays
+
+
+def selected_by(weights: Array | None, where: Array | None, batch: Shape) -> Array:
+    """The examples that neither the mask nor a zero weight leaves out."""
+    masks = (mask != 0 for mask in (weights, where) if mask is not None)
+    return functools.reduce(jnp.logical_and, masks, jnp.ones(batch, bool))
+
+
+def spread(tree: Any, batch: Shape, dtype: np.dtype) -> Any:
+    """Casts every array and broadcasts it over the batch, which costs nothing under `jit`."""
+    return jax.tree.map(
+        lambda x: jnp.broadcast_to(jnp.asarray(x, dtype), batch + jnp.shape(x)[len(batch) :]), tree
+    )
+
+
+@functools.partial(jax.jit, static_argnums=(0, 4, 5))
+def _faults(
+    objective: Objective, targets: Any, weights: Any, where: Any, batch: Shape, dtype: np.dtype
+) -> tuple[Array, dict[str, Array]]:
+    """Whether any selected example is at fault, and which ones are, by cause."""
+    targets, weights = spread((targets, weights), batch, dtype)
+    selected = selected_by(weights, where, batch)
+    faults = {"targets": selected & ~objective.accepts(targets)}
+    if weights is not None:
+        faults["weights"] = selected & ~NON_NEGATIVE.contains(weights)
+    if where is not None and where.dtype != bool:
+        faults["where"] = jnp.broadcast_to((where != 0) & (where != 1), batch)
+    return functools.reduce(jnp.logical_or, faults.values()).any(), faults
+
+
+def check_targets(
+    objective: Objective, targets: Any, weights: Any, where: Any, batch: Shape, dtype: np.dtype
+) -> None:
+    """Raises if concrete targets, weights or masks are invalid. Traced ones cannot be seen."""
+    if is_traced(targets, weights, where):
+        return
+    with jax.ensure_compile_time_eval():
+        found, faults = _faults(objective, targets, weights, where, batch, dtype)
+        if not found:
+            return
+        name = next(
+            name
+            for name in ("where", "weights", "targets")
+            if name in faults and faults[name].any()
+        )
+        wrong = np.asarray(faults[name])
+        index = tuple(map(int, np.unravel_index(wrong.argmax(), batch)))
+        data = spread({"targets": targets, "weights": weights, "where": where}[name], batch, dtype)
+        shown = " and ".join(str(np.asarray(x[index])) for x in jax.tree.leaves(data))
+        if name == "targets":
+            selected = np.asarray(selected_by(weights, where, batch))
+            advice = objective.requirement(jax.tree.map(np.asarray, data), selected)
+            advice += " To leave examples out, mask them with `where=`."
+        else:
+            advice = "Weights are finite and not negative, and a mask is true or false."
+    raise ValueError(
+        f"`{name}` has {wrong.sum()} invalid of {wrong.size}; the first is {shown}, "
+        f"at index {index[0] if len(index) == 1 else index}. {advice}"
+    )
+
+
+@with_slopes
+def _scale_slope(x: Array, factor: Array) -> Sloped:
+    return x, lambda: (factor, None)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 5, 6, 7))
+def reduced(
+    objective: Objective,
+    inputs: Any,
+    targets: Any,
+    weights: Any,
+    where: Any,
+    batch: Shape,
+    dtype: np.dtype,
+    reduction: Reduction,
+) -> Array:
+    """The arithmetic of `score`, for arrays that are already checked."""
+    inputs, targets, weights = spread((inputs, targets, weights), batch, dtype)
+    valid = objective.accepts(targets)
+    if weights is not None:
+        valid &= NON_NEGATIVE.contains(weights)
+    masked = weights is not None or where is not None
+    if masked:
+        selected = selected_by(weights, where, batch)
+        inputs, targets = gate(selected, (inputs, targets))
+
+    # A bad target poisons the inputs' slopes too, since a hinge could drop it on the way back.
+    poison = jnp.where(valid, 1, jnp.nan).astype(dtype)
+    inputs = jax.tree.map(lambda x: _scale_slope(x, align(poison, x)), inputs)
+    values = objective.values(inputs, targets) * poison
+
+    if masked:
+        weights = jnp.where(selected, 1 if weights is None else weights, 0).astype(dtype)
+        values = jnp.where(selected, values, 0) * weights
+    if reduction == "none":
+        return values
+    total = fence(values).sum()
+    if reduction == "sum":
+        return total
+    return average(total, weights.sum() if masked else float(math.prod(batch)))
+
+
+def average(total: Array, weight: Array | float) -> Array:
+    """total / weight, which is 0 when nothing was selected."""
+    return total / jnp.where(weight == 0, 1, weight)
