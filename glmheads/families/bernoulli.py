@@ -1,0 +1,79 @@
+"""The families with two outcomes."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from glmheads import links
+from glmheads.domains import CLOSED_UNIT, SIGNED_UNIT, SIGNS, Domain, labels
+from glmheads.families.base import Family
+from glmheads.families.distribution import Params
+from glmheads.families.parameter import Parameter, probability
+from glmheads.families.sample import Guess, Sample
+from glmheads.losses.classification import link_cross_entropy
+from glmheads.numerics.probability import Probability, Tails
+from glmheads.numerics.roots import reaches
+
+
+class _TwoOutcomes(Family):
+    """The ends of the support are the outcomes, and the parameter is their mean."""
+
+    support: Domain
+    exact_guess = True
+
+    def _success(self, p: Params) -> Probability:
+        return p[self.parameters[0].name].probability
+
+    def log_density(self, p: Params, y: Array) -> Array:
+        share = (y - self.support.low) / self.support.step
+        return -link_cross_entropy(p[self.parameters[0].name], share)
+
+    def log_tails(self, p: Params, y: Array) -> Tails:
+        success = self._success(p)
+        return success.log_q + 0 * y, success.log_p + 0 * y
+
+    def log_between(self, p: Params, lower: Array, upper: Array) -> Array:
+        success = self._success(p)
+        low, high = ((lower <= end) & (end <= upper) for end in (self.support.low, 1))
+        return jnp.where(
+            low, jnp.where(high, 0, success.log_q), jnp.where(high, success.log_p, -jnp.inf)
+        )
+
+    def quantile(self, p: Params, level: Tails) -> Array:
+        blank = self.blank(p)
+        return blank + jnp.where(reaches(self.log_tails(p, blank), level), self.support.low, 1)
+
+    def mean(self, p: Params) -> Array:
+        return p[self.parameters[0].name].value
+
+    def variance(self, p: Params) -> Array:
+        success = self._success(p)
+        return self.support.step**2 * success.p * success.q
+
+    def mode(self, p: Params) -> Array:
+        success = self._success(p)
+        return self.blank(p) + jnp.where(success.p > success.q, 1, self.support.low)
+
+    def guess(self, sample: Sample) -> Guess:
+        low, step = self.support.low, self.support.step
+        return {
+            self.parameters[0].name: low + step * sample.proportion((sample.mean() - low) / step)
+        }
+
+
+class Bernoulli(_TwoOutcomes):
+    """The likelihood of the binary cross-entropy, with soft labels too. Parameter: `probs`."""
+
+    name = "bernoulli"
+    support = labels(2)
+    targets = CLOSED_UNIT
+    parameters = (probability("probs"),)
+    canonical = links.Logit()
+
+
+class Bipolar(_TwoOutcomes):
+    """Outcomes of -1 and +1. Parameter: `mean`."""
+
+    name = "bipolar"
+    support = SIGNS
+    parameters = (Parameter("mean", SIGNED_UNIT, links.BipolarSigmoid()),)
+    canonical = links.BipolarSigmoid()

@@ -1,0 +1,90 @@
+"""What all location-scale families share. Each supplies only its standard distribution."""
+
+import abc
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glmheads.domains import REAL
+from glmheads.families.base import Family
+from glmheads.families.distribution import Params
+from glmheads.families.parameter import Parameter, real
+from glmheads.families.sample import Guess, Sample
+from glmheads.numerics.probability import Tails, symmetric_tails
+
+
+class LocationScale(Family):
+    """Y = loc + scale * Z, with the mode of Z at 0."""
+
+    support = REAL
+    parameters: tuple[Parameter, ...] = (real("loc"), Parameter("scale"))
+
+    @abc.abstractmethod
+    def standard_log_density(self, p: Params, z: Array) -> Array:
+        """The log density of Z."""
+
+    @abc.abstractmethod
+    def standard_tails(self, p: Params, z: Array) -> Tails:
+        """The log tails of Z."""
+
+    @abc.abstractmethod
+    def standard_quantile(self, p: Params, level: Tails) -> Array:
+        """The quantile of Z."""
+
+    @abc.abstractmethod
+    def standard_moments(self, p: Params) -> tuple[Array | float, Array | float]:
+        """The mean and variance of Z."""
+
+    def log_density(self, p: Params, y: Array) -> Array:
+        return self.standard_log_density(p, standardise(y - p["loc"].value, p)) - p["scale"].log
+
+    def log_tails(self, p: Params, y: Array) -> Tails:
+        return self.standard_tails(p, standardise(y - p["loc"].value, p))
+
+    def quantile(self, p: Params, level: Tails) -> Array:
+        return p["loc"].value + p["scale"].value * self.standard_quantile(p, level)
+
+    def mean(self, p: Params) -> Array:
+        shift = self.standard_moments(p)[0]
+        return p["loc"].value + jnp.where(shift == 0, 0, p["scale"].value) * shift
+
+    def variance(self, p: Params) -> Array:
+        return p["scale"].value ** 2 * self.standard_moments(p)[1]
+
+    def mode(self, p: Params) -> Array:
+        return p["loc"].value
+
+    def guess(self, sample: Sample) -> Guess:
+        return {"loc": sample.quantile(0.5), "scale": self.spread(sample) / 1.4826}
+
+    def spread(self, sample: Sample) -> np.ndarray:
+        # A few outliers would set the standard deviation of a heavy-tailed target.
+        robust = 1.4826 * sample.quantile(0.5, np.abs(sample.y - sample.quantile(0.5)))
+        return np.where(robust > 0, robust, super().spread(sample))
+
+
+class Symmetric(LocationScale):
+    """A location-scale family whose two tails mirror each other."""
+
+    @abc.abstractmethod
+    def log_outer(self, p: Params, z: Array) -> Array:
+        """log P(Z > z), for z >= 0."""
+
+    @abc.abstractmethod
+    def outer_quantile(self, p: Params, log_outer: Array) -> Array:
+        """The inverse of `log_outer`."""
+
+    def standard_tails(self, p: Params, z: Array) -> Tails:
+        return symmetric_tails(z, lambda z: self.log_outer(p, z))
+
+    def standard_quantile(self, p: Params, level: Tails) -> Array:
+        lower = level[0] < level[1]
+        return jnp.where(lower, -1, 1) * self.outer_quantile(p, jnp.where(lower, *level))
+
+
+def standardise(residual: Array, p: Params) -> Array:
+    """residual / scale. An exact fit gives 0 even when the scale has underflowed."""
+    log_precision = -p["scale"].log
+    limit = np.log(jnp.finfo(residual.dtype).max) - 1
+    return residual * jnp.exp(jnp.where(log_precision > limit, limit, log_precision))

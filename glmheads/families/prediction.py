@@ -1,0 +1,276 @@
+"""`Prediction`: one predictive distribution per example."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glmheads.arrays import Data, Shape, as_array, check_range, float_type, stage
+from glmheads.domains import CLOSED_UNIT, Domain, Vectors
+from glmheads.families import distribution
+from glmheads.families.censored import Censored, as_targets
+from glmheads.families.distribution import Params
+from glmheads.links import Identity, Linked
+from glmheads.losses.rules import spread
+from glmheads.numerics.elementary import log
+
+if TYPE_CHECKING:
+    from glmheads.families.base import Family
+
+
+def link_up(family: "Family", etas: dict[str, Array], trials: Array | None) -> Params:
+    """Pairs each predictor with its link, as formulas take them, and adds the fixed parameters."""
+    first, p = family.parameters[0], {}
+    like = etas[first.name]
+    for one in family.parameters:
+        if one.name in etas:
+            p[one.name] = Linked(etas[one.name], one.link)
+        else:
+            shape = like.shape[: like.ndim - first.rank] + one.fixed_shape + one.components
+            p[one.name] = Linked(
+                jnp.broadcast_to(one.fixed_eta(like.dtype), shape), one.link, one.fixed
+            )
+    return p if trials is None else p | {"trials": Linked(trials, Identity())}
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Prediction:
+    """Linear predictors with their family: a pytree that indexes along its batch axes.
+
+    A head returns one, as do `family.from_eta` and `family.from_params`. An argument of a method
+    is a scalar or has at least the batch's rank, so several quantiles are `q[:, None]`.
+
+    Attributes:
+        family: The distribution that the predictors describe.
+        stored: The predictors that are arrays: all but those of fixed parameters with no offset.
+        trials: The numbers of trials, for the families that have them.
+    """
+
+    family: "Family" = dataclasses.field(metadata={"static": True})
+    stored: dict[str, Array]
+    trials: Array | None = None
+
+    @property
+    def etas(self) -> dict[str, Array]:
+        """Every parameter's linear predictor, by name."""
+        return {name: one.eta for name, one in link_up(self.family, self.stored, None).items()}
+
+    @property
+    def eta(self) -> Array:
+        """The first parameter's linear predictor."""
+        return self.stored[self.family.parameters[0].name]
+
+    @property
+    def params(self) -> dict[str, Array]:
+        """Every parameter on its natural scale, by name."""
+        values = _natural(self)
+        return {name: values[name] for name in self.family.parameter_names}
+
+    @property
+    def shape(self) -> Shape:
+        """The batch's shape, without class and component axes."""
+        return self.eta.shape[: self.eta.ndim - self.family.parameters[0].rank]
+
+    @property
+    def classes(self) -> int | None:
+        """The number of classes, for the families that have them."""
+        return self.family.count_classes({name: eta.shape for name, eta in self.stored.items()})
+
+    def replace(self, **etas: Data) -> "Prediction":
+        """A copy with some linear predictors replaced."""
+        return self.family.from_eta(self.stored | etas, trials=self.trials)
+
+    def mean(self) -> Array:
+        """The expected value; for classes, their probabilities. It is inf or NaN if none exists."""
+        return self.apply(_mean)
+
+    def variance(self) -> Array:
+        """The variance; for classes, that of each one's share. It is inf or NaN if none exists."""
+        return self.apply(_variance)
+
+    def stddev(self) -> Array:
+        """The standard deviation."""
+        return jnp.sqrt(self.variance())
+
+    def median(self) -> Array:
+        """The quantile at 1/2."""
+        return self.quantile(0.5)
+
+    def mode(self) -> Array:
+        """The likeliest value. A point mass counts as likelier than any density."""
+        return self.apply(_mode)
+
+    def log_prob(self, y: Data) -> Array:
+        """The log density or log mass, which is -inf outside the support. `y` may be `Censored`."""
+        y = as_targets(y)
+        return self.apply(distribution.log_prob, y, vectors=self._holds_vectors(y))
+
+    def log_cdf(self, y: Data) -> Array:
+        """log P(Y <= y), accurate far into both tails."""
+        return self.apply(_log_cdf, as_array(y, "y"))
+
+    def log_survival(self, y: Data) -> Array:
+        """log P(Y > y), accurate far into both tails."""
+        return self.apply(_log_survival, as_array(y, "y"))
+
+    def cdf(self, y: Data) -> Array:
+        """P(Y <= y)."""
+        return jnp.exp(self.log_cdf(y))
+
+    def survival(self, y: Data) -> Array:
+        """P(Y > y)."""
+        return jnp.exp(self.log_survival(y))
+
+    def quantile(self, q: Data) -> Array:
+        """The smallest value at which the cdf reaches `q`."""
+        return self.apply(_quantile, _level(q, "q"))
+
+    def interval(self, mass: Data) -> tuple[Array, Array]:
+        """The lower and upper ends of the central interval that holds at least this mass."""
+        return self.apply(_interval, _level(mass, "mass"))
+
+    def sample(self, key: Array, sample_shape: int | Shape = ()) -> Array:
+        """Random draws, with `sample_shape` before the batch's. Labels are integers."""
+        return _sample(self, key, tuple(np.atleast_1d(sample_shape).astype(int).tolist()))
+
+    def apply(self, function: Callable[..., Any], y: Any = None, *, vectors: bool = False) -> Any:
+        """Calls `function(family, p)` or `function(family, p, y)`, jitted and broadcast."""
+        dtype = float_type([self.eta, *jax.tree.leaves(y)])
+        shape = y.shape if isinstance(y, Censored) else np.shape(y)
+        own = shape[: len(shape) - vectors]
+        pairs = zip(own[::-1], self.shape[::-1], strict=False)
+        if 0 < len(own) < len(self.shape) or any(
+            1 not in pair and len({*pair}) > 1 for pair in pairs
+        ):
+            raise ValueError(
+                f"An argument of shape {shape} does not fit a prediction of shape {self.shape}. "
+                "Give a scalar, one value per example, or several on a new first axis, as in "
+                f"`q[:{', None' * len(self.shape)}]`."
+            )
+        y = jax.tree.map(lambda x: stage(x, dtype), y)
+        return _apply(function, self, y, np.broadcast_shapes(own, self.shape), vectors, dtype)
+
+    def _holds_vectors(self, y: Any) -> bool:
+        if isinstance(y, Censored) or not self.family.takes_vectors:
+            return False
+        fits = np.shape(y)[-1:] == (self.classes,)
+        if isinstance(self.family.support, Vectors):
+            if not fits:
+                raise ValueError(
+                    f"Expected {self.classes} classes on the last axis of {np.shape(y)}."
+                )
+            return True
+        if not fits or y.ndim != len(self.shape) + 1:
+            return False
+        # Labels may have this shape too: several draws for each example.
+        if not jnp.issubdtype(y.dtype, jnp.floating) and not self.shape:
+            return False
+        return all(
+            1 in pair or len({*pair}) == 1 for pair in zip(y.shape, self.shape, strict=False)
+        )
+
+    def __getitem__(self, index: Any) -> "Prediction":
+        index = index if isinstance(index, tuple) else (index,)
+        index = tuple(np.asarray(i) if isinstance(i, list) else i for i in index)
+        rank = len(self.shape)
+        return jax.tree.map(lambda x: x[index + (slice(None),) * (x.ndim - rank)], self)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A scalar prediction has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Prediction"]:
+        return (self[i] for i in range(len(self)))
+
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        raise TypeError(
+            "A Prediction is a distribution, not an array. Use `pred.mean()` or `pred.eta`."
+        )
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={getattr(x, 'shape', x)}" for name, x in self.stored.items())
+        return f"Prediction({self.family}, {shown})"
+
+
+def _level(data: Data, name: str) -> Any:
+    level = as_array(data, name)
+    check_range(name, level, CLOSED_UNIT)
+    return level
+
+
+def _widened(pred: Prediction, batch: Shape, dtype: np.dtype) -> Params:
+    pred = pred[(None,) * (len(batch) - len(pred.shape))]
+    return link_up(pred.family, *spread((pred.stored, pred.trials), batch, dtype))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 3, 4, 5))
+def _apply(
+    function: Callable[..., Any],
+    pred: Prediction,
+    y: Any,
+    batch: Shape,
+    vectors: bool,
+    dtype: np.dtype,
+) -> Any:
+    p = _widened(pred, batch, dtype)
+    if y is None:
+        return function(pred.family, p)
+    shape = batch + (y.shape[-1:] if vectors else ())
+    return function(
+        pred.family, p, jax.tree.map(lambda x: jnp.broadcast_to(x.astype(dtype), shape), y)
+    )
+
+
+@jax.jit
+def _natural(pred: Prediction) -> dict[str, Array]:
+    return {one.name: one.to_value(pred.etas[one.name]) for one in pred.family.parameters}
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _sample(pred: Prediction, key: Array, sample_shape: Shape) -> Array:
+    family, p = pred.family, _widened(pred, sample_shape + pred.shape, pred.eta.dtype)
+    support = family.support if isinstance(family.support, Domain) else family.support.elements
+    return _as_labels(family, p, support.nearest(family.sample(p, key)))
+
+
+def _as_labels(family: "Family", p: Params, y: Array) -> Array:
+    labelled = family.classes(p) is not None and isinstance(family.support, Domain)
+    return y.astype(jnp.int32) if labelled else y
+
+
+def _mean(family: "Family", p: Params) -> Array:
+    return family.mean(p)
+
+
+def _variance(family: "Family", p: Params) -> Array:
+    return family.variance(p)
+
+
+def _mode(family: "Family", p: Params) -> Array:
+    return _as_labels(family, p, family.mode(p))
+
+
+def _log_cdf(family: "Family", p: Params, y: Array) -> Array:
+    return distribution.log_tails(family, p, y)[0]
+
+
+def _log_survival(family: "Family", p: Params, y: Array) -> Array:
+    return distribution.log_tails(family, p, y)[1]
+
+
+def _quantile(family: "Family", p: Params, q: Array) -> Array:
+    return distribution.quantile(family, p, (log(q), jnp.log1p(-q)))
+
+
+def _interval(family: "Family", p: Params, mass: Array) -> tuple[Array, Array]:
+    tail = jnp.where(mass < 0, jnp.nan, (1 - mass) / 2)
+    tails = jnp.stack([log(tail), jnp.log1p(-tail)])
+    ends = jax.vmap(functools.partial(distribution.quantile, family, p))((tails, tails[::-1]))
+    return ends[0], ends[1]

@@ -1,0 +1,200 @@
+"""The best constant prediction, from which heads and exact fits start."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glmheads import links
+from glmheads.domains import REAL
+from glmheads.families import Censored, Family, Parameter, Sample
+from glmheads.families.assembly import join
+from glmheads.fitting.data import Rows
+from glmheads.fitting.precision import widest_floats
+
+Vectors = dict[str, np.ndarray]
+
+# Outputs are independent, so they are refined in groups of about this many targets.
+_GROUP_SIZE = 2**20
+# How far refinement may move a predictor, in units: this keeps an unbounded optimum finite.
+_REACH = 12.0
+
+
+class Constant(NamedTuple):
+    """Each free parameter's predictor and the size of a natural step in it, outputs first."""
+
+    shift: Vectors
+    unit: Vectors
+
+
+def free_parameters(family: Family) -> list[Parameter]:
+    """The parameters that are predicted or learned."""
+    return [one for one in family.parameters if one.mode != "fixed"]
+
+
+def default_constant(family: Family, outputs: int, classes: int | None) -> Constant:
+    """A valid start that needs no data."""
+    with widest_floats():
+        start = family.start(classes)
+    shift = {one.name: np.stack([start[one.name]] * outputs) for one in free_parameters(family)}
+    return Constant(shift, jax.tree.map(np.ones_like, shift))
+
+
+def best_constant(family: Family, rows: Rows, classes: int | None) -> Constant:
+    """Fits every output of `rows`, whose batch is (examples, outputs)."""
+    examples, outputs = rows.weights.shape
+    width = max(1, _GROUP_SIZE // examples)
+    with widest_floats(), np.errstate(all="ignore"):
+        groups = [
+            _fit_group(family, jax.tree.map(lambda x, i=i: x[:, i : i + width], rows), classes)
+            for i in range(0, outputs, width)
+        ]
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *groups)
+
+
+def _fit_group(family: Family, rows: Rows, classes: int | None) -> Constant:
+    first, offsets = family.parameters[0], dict(rows.offsets)
+    sample = Sample(_typical(family, rows.y), rows.weights, rows.trials, classes)
+    varied: Any = (sample.variance() > 0).reshape(rows.weights.shape[1], -1).any(-1)
+    net = sample
+    if type(first.link) is links.Identity and first.name in offsets and not family.has_classes:
+        net = dataclasses.replace(sample, y=sample.y - offsets[first.name])
+        if family.support == REAL:
+            sample, varied = net, net.variance() > 0
+            del offsets[first.name]
+
+    guess = family.guess(sample)
+    shift, unit = default_constant(family, len(varied), classes)
+    for one in free_parameters(family):
+        eta = shift[one.name]
+        if one.name in guess:
+            value = np.clip(guess[one.name], *one.limits) if one.limits else guess[one.name]
+            guessed = np.asarray(one.to_eta(jnp.asarray(np.broadcast_to(value, eta.shape))))
+            eta = np.where(np.isfinite(guessed), guessed, eta)
+        if one.name in offsets:
+            eta = eta - _leading(_typical_offset(one, sample, offsets[one.name], eta), eta)
+        shift[one.name] = eta
+
+    def units() -> Vectors:
+        steps = {
+            one.name: np.asarray(one.link.unit(jnp.asarray(shift[one.name])))
+            for one in free_parameters(family)
+        }
+        if isinstance(first.link, links.Identity):
+            steps[first.name] = _leading(family.spread(net), shift[first.name]) * unit[first.name]
+        return {name: np.where(step > 0, step, 1.0) for name, step in steps.items()}
+
+    exact = family.exact_guess and not offsets and not isinstance(rows.y, Censored)
+    # A mixture's best constant may be a spike on one value, so its components keep their spread.
+    if not exact and not first.components and varied.any():
+        shift = _refine(family, rows, classes, Constant(shift, units()), varied)
+    return Constant(shift, units())
+
+
+def _leading(x: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return x.reshape(x.shape + (1,) * (like.ndim - x.ndim))
+
+
+def _typical(family: Family, y: Any) -> np.ndarray:
+    """A plausible exact value for each target that is censored."""
+    if not isinstance(y, Censored):
+        return y
+    support: Any = family.support
+    lower, upper = np.maximum(y.lower, support.low), np.minimum(y.upper, support.high)
+    value = np.where(np.isinf(upper), lower, np.where(np.isinf(lower), upper, (lower + upper) / 2))
+    value = np.floor(value) if support.step == 1 else value
+    usable = support.contains(value)
+    return np.where(usable, value, np.median(value[usable]) if usable.any() else support.middle)
+
+
+def _typical_offset(
+    one: Parameter, sample: Sample, offset: np.ndarray, eta: np.ndarray
+) -> np.ndarray:
+    """The part of an offset that the constant should cancel, leaving every example valid."""
+    selected = _leading(sample.weights > 0, offset) & np.isfinite(offset)
+    low, high = (
+        np.where(selected, offset, np.inf).min(0),
+        np.where(selected, offset, -np.inf).max(0),
+    )
+    if (isinstance(one.link, links.Log | links.Softmax) and one.domain.high != 1) or one.vector:
+        typical = high + np.log(sample.mean(np.exp(offset - high)))
+    elif one.link.bounded or (one.domain == REAL and type(one.link) is links.Identity):
+        typical = sample.mean(np.where(selected, offset, 0))
+    else:
+        typical = np.where(eta.reshape(len(eta), -1)[:, 0] > 0, low, high)
+    return np.nan_to_num(typical, posinf=0, neginf=0)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _objective(
+    family: Family, classes: int | None, shift: Any, rows: Rows
+) -> tuple[Array, Any, Any]:
+    """The sum of each output's mean loss, its gradient, and the mean squared example gradient."""
+    weights, batch = rows.weights, rows.weights.shape
+    pred = join(family, shift, rows.offsets, rows.trials, batch, classes, weights.dtype)
+    shares = weights / jnp.where(weights.any(0), weights.sum(0), 1)
+
+    def loss(etas: Any) -> Array:
+        return family.nll(pred.replace(**etas), rows.y, where=weights > 0)
+
+    values, pull_back = jax.vjp(loss, {name: pred.stored[name] for name in shift})
+    (slopes,) = pull_back(jnp.ones_like(values))
+
+    def mean(x: Any) -> Array:
+        return (_leading(shares, x) * x).sum(0)
+
+    return (
+        mean(values).sum(),
+        jax.tree.map(mean, slopes),
+        jax.tree.map(lambda g: mean(g * g), slopes),
+    )
+
+
+def _refine(
+    family: Family, rows: Rows, classes: int | None, start: Constant, varied: np.ndarray
+) -> Vectors:
+    """Minimises the loss from a guess, within each parameter's limits."""
+    from scipy import optimize  # Slow to import, and most programs never get here.
+
+    def flat(tree: Any) -> np.ndarray:
+        return np.concatenate([np.ravel(tree[name]) for name in start.shift]).astype(float)
+
+    def unflat(x: np.ndarray) -> Vectors:
+        ends = np.cumsum([eta.size for eta in start.shift.values()])
+        parts = zip(start.shift.items(), np.split(x, ends[:-1]), strict=True)
+        return {name: part.reshape(eta.shape) for (name, eta), part in parts}
+
+    rows = jax.device_put(rows)
+    at_start, _, information = _objective(family, classes, start.shift, rows)
+    if not np.isfinite(at_start):
+        return start.shift
+    origin, unit = flat(start.shift), flat(start.unit)
+    # In these coordinates the Hessian is about the identity, whatever the targets' units.
+    scale = np.minimum(flat(information) ** -0.5, 3 * unit)
+
+    ends = {}
+    for one in free_parameters(family):
+        eta, step = start.shift[one.name], start.unit[one.name]
+        reach = _REACH * step * _leading(varied, eta)
+        ends[one.name] = np.stack([eta - reach, eta + reach])
+        if one.limits and one.name not in rows.offsets:
+            ends[one.name] = ends[one.name].clip(*np.sort(one.link(jnp.array(one.limits))))
+    low, high = (flat({name: pair[side] for name, pair in ends.items()}) for side in (0, 1))
+
+    def evaluate(x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slopes, _ = _objective(family, classes, unflat(origin + scale * x), rows)
+        slopes = scale * flat(slopes)
+        if not np.isfinite(value) or not np.isfinite(slopes).all():
+            return 1.0 + x @ x, 2 * x  # Outside a link's domain: worse than the start.
+        return float(value) - float(at_start), slopes
+
+    bounds = optimize.Bounds((low - origin) / scale, (high - origin) / scale)
+    settings = {"maxfun": 200, "ftol": 1e-13, "gtol": 1e-6}
+    found = optimize.minimize(
+        evaluate, 0 * origin, jac=True, method="L-BFGS-B", bounds=bounds, options=settings
+    )
+    return unflat(origin + scale * found.x)

@@ -1,0 +1,1 @@
+"""Output layers: one pure core, and a thin shell for each Flax API."""

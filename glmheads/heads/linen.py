@@ -1,0 +1,142 @@
+"""The Flax Linen layer."""
+
+import dataclasses
+from typing import Any, Unpack
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glmheads.arrays import Data, as_array
+from glmheads.families import Family, Prediction, get_family
+from glmheads.families.base import LinkChoice
+from glmheads.heads import core
+from glmheads.losses.rules import Rules
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class _Start:
+    """What `init_from` reduces to, so that the module hashes and holds no data."""
+
+    shift: tuple[tuple[str, bytes], ...]
+    unit: tuple[tuple[str, bytes], ...]
+
+    def __repr__(self) -> str:
+        return "<best constant>"
+
+
+class GLMHead(nn.Module, kw_only=True):
+    """An output layer that returns a `Prediction`. `make_head` supplies its family.
+
+    Its fields are the arguments of the NNX `GLMHead`, without `in_features` and `rngs`. For
+    sharding, wrap an initializer in `nn.with_partitioning`.
+
+    `init_from` creates a `units` collection beside `params`, which `apply` then needs. Any head
+    reads that collection when it is given.
+    """
+
+    family: Family
+    out_features: int | None = None
+    init_from: Any = None
+    use_bias: bool = True
+    dtype: Any = None
+    param_dtype: Any = jnp.float32
+    precision: Any = None
+    kernel_init: jax.nn.initializers.Initializer = jax.nn.initializers.zeros
+    bias_init: jax.nn.initializers.Initializer = jax.nn.initializers.zeros
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "family", get_family(self.family))
+        layout = self.layout
+        if not isinstance(self.init_from, _Start | None):
+            packed = (
+                tuple((name, x.tobytes()) for name, x in group.items())
+                for group in layout.start(self.init_from)
+            )
+            object.__setattr__(self, "init_from", _Start(*packed))
+        super().__post_init__()
+
+    @property
+    def layout(self) -> core.Layout:
+        """Everything about the head that is not an array."""
+        return core.Layout(
+            self.family, self.out_features, self.use_bias, self.dtype, self.precision
+        )
+
+    @nn.compact
+    def arrays(self, in_features: int) -> core.Arrays:
+        """The head's arrays, which the first call creates."""
+
+        def params(group: str, shapes: dict[str, Any], init: Any) -> dict[str, Any]:
+            def create(key: Array) -> dict[str, Any]:
+                keyed = zip(shapes.items(), jax.random.split(key, len(shapes)), strict=True)
+                return {name: init(key, shape, self.param_dtype) for (name, shape), key in keyed}
+
+            if self.has_variable("params", group):
+                return dict(nn.unbox(self.get_variable("params", group)))
+            return dict(self.param(group, create)) if shapes else {}
+
+        kernel = params("kernel", self.layout.kernel_shapes(in_features), self.kernel_init)
+        bias = params("bias", self.layout.bias_shapes(), self.bias_init)
+        return core.Arrays(kernel, bias, *self._units())
+
+    def _units(self) -> tuple[dict[str, Any], ...]:
+        if not self.has_variable("units", "shift"):
+            if self.init_from is None:
+                return self.layout.start(None)
+            if not self.is_initializing():
+                raise ValueError(
+                    "This head was built with `init_from`, so `apply` needs the `units` collection "
+                    "that `init` returned: `apply({'params': params, 'units': units}, ...)`."
+                )
+            dtype = core.storage_type(self.param_dtype)
+            for group, packed in vars(self.init_from).items():
+                values = {name: jnp.asarray(np.frombuffer(x), dtype) for name, x in packed}
+                self.put_variable("units", group, values)
+        return tuple(dict(self.get_variable("units", group)) for group in ("shift", "unit"))
+
+    def __call__(
+        self, features: Data, *, offset: Any = None, trials: Data | None = None
+    ) -> Prediction:
+        """Predicts a distribution for each row of features."""
+        features = as_array(features, "features")
+        arrays = self.arrays((np.shape(features) or (1,))[-1])
+        return core.predict(self.layout, arrays, features, offset, trials)
+
+    def nll(
+        self,
+        features: Data,
+        y: Data,
+        *,
+        offset: Any = None,
+        trials: Data | None = None,
+        **rules: Unpack[Rules],
+    ) -> Array:
+        """`nll(head(features), y)`, which also ignores the features of unselected rows."""
+        features = as_array(features, "features")
+        arrays = self.arrays((np.shape(features) or (1,))[-1])
+        return core.nll(self.layout, arrays, features, y, offset=offset, trials=trials, **rules)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Layer:
+    """Builds a `GLMHead` of one family. It compares and pickles by value."""
+
+    family: Family
+
+    def __call__(self, *positional: Any, **options: Any) -> GLMHead:
+        core.refuse_call("layer()", *positional)
+        if positional:
+            raise TypeError("A Linen layer takes keywords only, as in `layer(out_features=3)`.")
+        return GLMHead(family=self.family, **options)
+
+
+def make_head(family: str | Family, link: LinkChoice = None, **options: Any) -> core.Pair[GLMHead]:
+    """Returns a Linen output layer and its matching negative log-likelihood.
+
+    The arguments are those of `glmheads.make_head`. `layer` takes the fields of `GLMHead`.
+    """
+    built = get_family(family, link, **options)
+    return core.Pair(_Layer(built), built.nll)
