@@ -1,0 +1,1 @@
+"""Times glmheads beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,123 @@
+"""Times contenders in turn within one run, after checking that they compute the same thing."""
+
+import dataclasses
+import importlib
+import importlib.util
+import time
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+US = "glmheads"
+
+
+@dataclasses.dataclass
+class Result:
+    """Median seconds per call, by contender."""
+
+    case: str
+    size: str
+    seconds: dict[str, float]
+    extra: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def peer(self) -> str | None:
+        """The fastest contender other than us."""
+        peers = [name for name in self.seconds if not name.startswith(US)]
+        return min(peers, key=self.seconds.get, default=None)
+
+    @property
+    def ratio(self) -> float | None:
+        """How many times faster we are than that peer."""
+        return self.peer and self.seconds[self.peer] / self.seconds[US]
+
+
+def installed(module: str):
+    """A peer's module, or None where that peer is not installed."""
+    if importlib.util.find_spec(module.partition(".")[0]) is None:
+        return None
+    return importlib.import_module(module)
+
+
+def _finish(output):
+    if any(getattr(x, "is_cuda", False) for x in jax.tree.leaves(output)):
+        importlib.import_module("torch").cuda.synchronize()
+    return jax.block_until_ready(output)
+
+
+def _host(x) -> np.ndarray:
+    return np.asarray(x.detach().cpu() if hasattr(x, "detach") else x, float)
+
+
+def check_agreement(case: str, outputs: dict, tolerance: float) -> None:
+    """Raises unless each contender's arrays are close to ours, relative to their typical size."""
+    ours = [_host(x) for x in jax.tree.leaves(outputs[US])]
+    for name, output in outputs.items():
+        for mine, theirs in zip(ours, map(_host, jax.tree.leaves(output)), strict=True):
+            error = np.abs(mine - theirs.reshape(mine.shape)).mean()
+            if not error <= tolerance * np.abs(mine).mean():
+                raise AssertionError(f"{case}: {name} differs from {US} by {error:.3g} on average.")
+
+
+def race(
+    case: str,
+    size: str | int,
+    contenders: dict[str, Callable],
+    tolerance: float | None = 1e-3,
+    budget: float = 0.25,
+    rounds: int = 5,
+) -> Result:
+    """Times each contender for about `budget` seconds, in interleaved bursts.
+
+    Args:
+        case: The row's name.
+        size: The row's size.
+        contenders: Functions of no arguments, by name.
+        tolerance: How closely their outputs must agree, or None for random ones.
+        budget: Seconds per contender.
+        rounds: How many times each contender gets a turn.
+    """
+    outputs = {name: _finish(call()) for name, call in contenders.items()}
+    if tolerance is not None:
+        check_agreement(case, outputs, tolerance)
+    del outputs
+    times = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, call in contenders.items():
+            # Lets the previous contender's worker threads stop spinning.
+            time.sleep(0.01)
+            deadline, burst = time.perf_counter() + budget / rounds, []
+            while not burst or time.perf_counter() < deadline:
+                start = time.perf_counter()
+                _finish(call())
+                burst.append(time.perf_counter() - start)
+            times[name].append(np.median(burst))
+    size = size if isinstance(size, str) else f"{size:,}"
+    return Result(case, size, {name: float(np.median(t)) for name, t in times.items()})
+
+
+def jitted(function: Callable, *args) -> Callable:
+    """A contender that calls a jitted function on arrays that are already on the device."""
+    function, args = jax.jit(function), jax.device_put(args)
+    return lambda: function(*args)
+
+
+def scratch_bytes(function: Callable, *args) -> int:
+    """The temporary memory that XLA plans for a function."""
+    return jax.jit(function).lower(*args).compile().memory_analysis().temp_size_in_bytes
+
+
+def torch_call(loss: Callable, inputs: list, others: list, gradient: bool = True) -> Callable:
+    """A contender that calls a PyTorch loss, with its gradient in `inputs` if asked."""
+    import torch
+
+    device = "cuda" if jax.default_backend() == "gpu" and torch.cuda.is_available() else "cpu"
+    inputs = [torch.tensor(np.asarray(x), device=device, requires_grad=gradient) for x in inputs]
+    others = [torch.tensor(np.asarray(x), device=device) for x in others]
+
+    def call():
+        value = loss(*inputs, *others)
+        return (value, torch.autograd.grad(value, inputs)) if gradient else value
+
+    return call
