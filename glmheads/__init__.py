@@ -9,8 +9,8 @@ from glmheads.fitting.data import Targets
 from glmheads.links import Link, Power, get_link
 
 if TYPE_CHECKING:
-    from glmheads import linen
-    from glmheads.heads.nnx import GLMHead, make_head
+    from glmheads import linen, testing
+    from glmheads.heads.nnx import GLMHead, make_head, make_quantile_head
 
 __version__ = "0.1.0"
 
@@ -31,13 +31,17 @@ __all__ = [
     "links",
     "losses",
     "make_head",
+    "make_quantile_head",
+    "testing",
 ]
 
 # These import Flax or an optional package, so each loads on first use.
 _LAZY = {
     "GLMHead": "heads.nnx",
     "make_head": "heads.nnx",
+    "make_quantile_head": "heads.nnx",
     "linen": "linen",
+    "testing": "testing",
 }
 
 

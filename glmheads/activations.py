@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array
-from jax.nn import elu, identity, leaky_relu, relu, softmax, softplus
+from jax.nn import identity, leaky_relu, relu, softmax, softplus
 from jax.numpy import arctan
 from jax.typing import ArrayLike
 
@@ -75,6 +75,15 @@ def shifted_relu(z: ArrayLike, a: ArrayLike = 1.0) -> Array:
     """max(-a, z), with slope 0 at the kink as `relu` has."""
     z, floor = jnp.asarray(z), jnp.negative(a)
     return jnp.where(z <= floor, floor, z)
+
+
+def elu(z: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
+    """z above 0, and alpha (exp(z) - 1) below. Unlike JAX's, its slope does not round to 0."""
+
+    def compute(z: Array, alpha: Array) -> Array:
+        return jnp.where(z > 0, z, alpha * elementary.expm1(z))
+
+    return _through_float32(compute, z, alpha)
 
 
 def gelu(z: ArrayLike) -> Array:

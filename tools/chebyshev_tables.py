@@ -35,6 +35,17 @@ def log1p_ratio(x):
     return mp.log1p(x) / x
 
 
+def student_large(u):
+    """log(Gamma(h + 1/2) / (Gamma(h) sqrt(h))) at h = 1 / (2 u), over u."""
+    h = 1 / (2 * u)
+    return (mp.loggamma(h + 0.5) - mp.loggamma(h) - mp.log(h) / 2) / u
+
+
+def student_small(df):
+    """The same logarithm at h = df / 2, minus log(df) / 2."""
+    return student_large(1 / df) / df - mp.log(df) / 2
+
+
 def series(function):
     angles = [mp.pi * (j + 0.5) / NODES for j in range(NODES)]
     values = [function((1 + mp.cos(angle)) / 2) for angle in angles]
@@ -51,7 +62,8 @@ def main():
     text = (
         '"""Chebyshev series on [0, 1], written by `tools/chebyshev_tables.py`."""\n\n# fmt: off\n'
     )
-    for function in (stirling, log_factorial, hazard_excess, log1p_ratio):
+    functions = stirling, log_factorial, hazard_excess, log1p_ratio, student_large, student_small
+    for function in functions:
         body = textwrap.fill(", ".join(map(repr, series(function))) + ",", 96)
         text += f"\n# {function.__doc__}\n{function.__name__.upper()} = (\n"
         text += textwrap.indent(body, "    ") + "\n)\n"

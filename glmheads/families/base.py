@@ -13,7 +13,7 @@ from glmheads import domains
 from glmheads._values import Value, did_you_mean, spelling
 from glmheads.arrays import Data, Shape, check_range
 from glmheads.domains import Domain, Vectors
-from glmheads.families import distribution, likelihood
+from glmheads.families import distribution, integrals, likelihood
 from glmheads.families.assembly import assemble, by_parameter
 from glmheads.families.censored import Censored
 from glmheads.families.distribution import Params
@@ -49,6 +49,7 @@ class Family(Value, abc.ABC):
         atom: Whether a continuous family has a point mass at the lower end of its support.
         takes_trials: Whether it counts outcomes among a given number of trials.
         exact_guess: Whether `guess` is the best constant prediction when there is no offset.
+        redundant_intercept: Whether other parameters absorb any shift of the first predictor.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Family(Value, abc.ABC):
     atom: bool = False
     takes_trials: bool = False
     exact_guess: bool = False
+    redundant_intercept: bool = False
 
     def __init__(self, link: LinkChoice = None, **options: Any) -> None:
         first, *others = self.parameters
@@ -136,6 +138,19 @@ class Family(Value, abc.ABC):
 
     def kink(self, p: Params) -> Array | None:
         """Where the density has a corner, if it has one."""
+        return None
+
+    def peaks(self, p: Params) -> Array:
+        """Points near every local mode, on a new first axis."""
+        return self.mode(p)[None]
+
+    def knots(self, p: Params) -> Array:
+        """Points between which the cdf is smooth, on a new first axis, for numerical integrals."""
+        knots, kink = integrals.quantile_knots(self, p), self.kink(p)
+        return knots if kink is None else jnp.concatenate([knots, kink[None]])
+
+    def log_classes(self, p: Params) -> Array | None:
+        """Each outcome's log-probability on a last axis, for a family that takes soft labels."""
         return None
 
     def largest(self, classes: int | None, trials: Array | None) -> Array | float:
@@ -255,15 +270,20 @@ class Family(Value, abc.ABC):
             & (y.sum(-1) == trials if vectors else y <= trials)
         )
 
+    def require_trials(self, trials: Any) -> Any:
+        """Returns the numbers of trials, or raises if there are none."""
+        if trials is None:
+            raise ValueError(
+                f"{self.name} needs the numbers of trials here. Give `trials=` with the inputs: to "
+                "the head, to `from_eta` or `from_params`, or to `Targets`."
+            )
+        return trials
+
     def __repr__(self) -> str:
-        shown = [f"link={self.link.name}"]
-        for one in self.parameters[1:]:
-            shown.append(f"{one.name}={one.fixed if one.mode == 'fixed' else one.mode}")
-        shown += [f"{name}={getattr(self, name):g}" for name in self.constants]
-        declared = {one.name: one.link.name for one in type(self).parameters[1:]}
-        shown += [
-            f"{one.name} link={one.link.name}"
-            for one in self.parameters[1:]
-            if one.link.name != declared[one.name]
+        declared = zip(self.parameters[1:], type(self).parameters[1:], strict=True)
+        shown = [
+            f"link={self.link.name}",
+            *(one.describe(default.link) for one, default in declared),
         ]
+        shown += [f"{name}={getattr(self, name):g}" for name in self.constants]
         return f"{self.name}({', '.join(shown)})"

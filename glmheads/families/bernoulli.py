@@ -69,6 +69,9 @@ class Bernoulli(_TwoOutcomes):
     parameters = (probability("probs"),)
     canonical = links.Logit()
 
+    def log_classes(self, p: Params) -> Array:
+        return jnp.stack(self._success(p).tails[::-1], -1)
+
 
 class Bipolar(_TwoOutcomes):
     """Outcomes of -1 and +1. Parameter: `mean`."""

@@ -25,6 +25,9 @@ class Categorical(Family):
     def log_density(self, p: Params, y: Array) -> Array:
         return -softmax_cross_entropy(p["probs"].eta, y)
 
+    def log_classes(self, p: Params) -> Array:
+        return p["probs"].log
+
     def mean(self, p: Params) -> Array:
         return p["probs"].value
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.scipy.special import ndtri
 
 from glmheads.domains import Domain
@@ -104,7 +104,10 @@ def log_between(family: "Family", p: Params, lower: Array, upper: Array) -> Arra
         kink = family.kink(p)
         if kink is None:
             return three_point_rule(lower, upper - lower + support.step, support.step > 0)
-        cut = jnp.where((kink > lower) & (kink < upper), kink, (lower + upper) / 2)
+        # Moving the cut moves no mass, and following it would only add cancellation.
+        cut = lax.stop_gradient(
+            jnp.where((kink > lower) & (kink < upper), kink, (lower + upper) / 2)
+        )
         halves = three_point_rule(lower, cut - lower), three_point_rule(cut, upper - cut)
         return jax.tree.map(lambda *parts: jnp.concatenate(parts), *halves)
 

@@ -11,7 +11,7 @@ from glmheads.families.sample import Guess, Sample
 from glmheads.links import Power
 from glmheads.losses.deviance import gamma_half_deviance
 from glmheads.numerics import sampling
-from glmheads.numerics.elementary import LOG_2PI, exp, expm1
+from glmheads.numerics.elementary import LOG_2PI, bounded_exp, exp, expm1
 from glmheads.numerics.incomplete import gamma_tails
 from glmheads.numerics.probability import Tails, hazard_tails
 from glmheads.numerics.stirling import remainder
@@ -29,7 +29,7 @@ class Gamma(Family):
         if p["dispersion"].fixed == 1:
             return -y * exp(-p["mean"].log) - p["mean"].log
         log_shape = -p["dispersion"].log
-        shape = jnp.exp(log_shape)
+        shape = bounded_exp(log_shape)
         normaliser = remainder(shape, log_shape) + (LOG_2PI - log_shape) / 2 + jnp.log(y)
         return -shape * gamma_half_deviance(p["mean"], y) - normaliser
 
@@ -37,7 +37,7 @@ class Gamma(Family):
         if p["dispersion"].fixed == 1:
             return hazard_tails(p["mean"].log_ratio(y))
         log_shape, t = -p["dispersion"].log, p["mean"].log_ratio(y)
-        shape = jnp.exp(log_shape)
+        shape = bounded_exp(log_shape)
         return gamma_tails(shape, log_shape, shape * exp(t), shape * expm1(t), t)
 
     def mean(self, p: Params) -> Array:

@@ -11,6 +11,7 @@ from glmheads.families.base import Family
 from glmheads.families.distribution import Params
 from glmheads.families.parameter import Parameter, real
 from glmheads.families.sample import Guess, Sample
+from glmheads.numerics.elementary import bounded_exp
 from glmheads.numerics.probability import Tails, symmetric_tails
 
 
@@ -85,6 +86,4 @@ class Symmetric(LocationScale):
 
 def standardise(residual: Array, p: Params) -> Array:
     """residual / scale. An exact fit gives 0 even when the scale has underflowed."""
-    log_precision = -p["scale"].log
-    limit = np.log(jnp.finfo(residual.dtype).max) - 1
-    return residual * jnp.exp(jnp.where(log_precision > limit, limit, log_precision))
+    return residual * bounded_exp(-p["scale"].log)

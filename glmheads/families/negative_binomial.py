@@ -9,7 +9,7 @@ from glmheads.families.base import Family
 from glmheads.families.distribution import Params
 from glmheads.families.parameter import Parameter
 from glmheads.families.sample import Guess, Sample
-from glmheads.losses.counts import negative_binomial_loss
+from glmheads.losses import counts
 from glmheads.numerics import sampling
 from glmheads.numerics.incomplete import beta_tails
 from glmheads.numerics.probability import Tails, logistic
@@ -24,10 +24,10 @@ class NegativeBinomial(Family):
     parameters = (Parameter("mean"), Parameter("dispersion", limits=(1e-3, 1e4)))
 
     def log_density(self, p: Params, y: Array) -> Array:
-        return -negative_binomial_loss(p["mean"], y, p["dispersion"])
+        return -counts.negative_binomial_loss(p["mean"], y, p["dispersion"])
 
     def log_tails(self, p: Params, y: Array) -> Tails:
-        log_size = -p["dispersion"].log
+        log_size = counts.log_size(p["dispersion"])
         share = logistic(p["mean"].log - log_size)
         return beta_tails(split(y + 1, jnp.exp(log_size), jnp.log(y + 1), log_size, share))[::-1]
 

@@ -28,6 +28,7 @@ class Parameter:
         fixed: Its value when it is fixed.
         start: The value from which training starts without data, if a predictor of 0 is poor.
         limits: Bounds on the start that `init_from` picks, where gradients would vanish beyond.
+        fixable: The values at which it may be fixed, if not its whole domain.
         vector: The length of its own axis, if it has one: a number, or what that counts.
         components: The lengths of the trailing axes that mixtures have added.
     """
@@ -39,6 +40,7 @@ class Parameter:
     fixed: float | tuple[float, ...] | None = None
     start: float | None = None
     limits: tuple[float, float] | None = None
+    fixable: Domain | None = None
     vector: int | Literal["classes", "cutpoints"] | None = None
     components: Shape = ()
 
@@ -98,6 +100,11 @@ class Parameter:
         value = self.start if self.start is not None else inner.middle or 1.0
         return float(self.link(jnp.asarray(value)))
 
+    def describe(self, default_link: Link) -> str:
+        """How it is set, as its option would say it, and its link if that is not the default."""
+        text = f"{self.name}={self.fixed if self.mode == 'fixed' else self.mode}"
+        return text if self.link == default_link else f"{text} [{self.link.name}]"
+
     def with_setting(self, setting: Any) -> "Parameter":
         """Applies the option of this parameter's name."""
         if isinstance(setting, str) and setting in ("learned", "predicted"):
@@ -111,7 +118,7 @@ class Parameter:
             raise ValueError(
                 f"`{self.name}` is 'learned', 'predicted' or {wanted}, not {setting!r}."
             )
-        self.check(setting, self.domain)
+        self.check(setting, self.fixable or self.domain)
         values = np.asarray(setting, float).tolist()
         return dataclasses.replace(
             self, mode="fixed", fixed=tuple(values) if self.vector else values

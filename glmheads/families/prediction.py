@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.lib.array_utils import normalize_axis_index
 
 from glmheads.arrays import Data, Shape, as_array, check_range, float_type, stage
 from glmheads.domains import CLOSED_UNIT, Domain, Vectors
@@ -138,6 +139,15 @@ class Prediction:
     def sample(self, key: Array, sample_shape: int | Shape = ()) -> Array:
         """Random draws, with `sample_shape` before the batch's. Labels are integers."""
         return _sample(self, key, tuple(np.atleast_1d(sample_shape).astype(int).tolist()))
+
+    def mix(self, axis: int = 0) -> "Prediction":
+        """Turns an ensemble's predictions, stacked along a batch axis, into their equal mixture."""
+        from glmheads.families.mixture import Mixture  # It builds on this module.
+
+        axis = normalize_axis_index(axis, len(self.shape))
+        etas = {name: jnp.moveaxis(eta, axis, -1) for name, eta in self.stored.items()}
+        trials = None if self.trials is None else jnp.take(self.trials, 0, axis)
+        return Prediction(Mixture(self.family, self.shape[axis], "equal"), etas, trials)
 
     def apply(self, function: Callable[..., Any], y: Any = None, *, vectors: bool = False) -> Any:
         """Calls `function(family, p)` or `function(family, p, y)`, jitted and broadcast."""

@@ -15,6 +15,7 @@ from glmheads.families import Censored, Family, Parameter, Sample
 from glmheads.families.assembly import join
 from glmheads.fitting.data import Rows
 from glmheads.fitting.precision import widest_floats
+from glmheads.losses.rules import average
 
 Vectors = dict[str, np.ndarray]
 
@@ -95,7 +96,7 @@ def _fit_group(family: Family, rows: Rows, classes: int | None) -> Constant:
     return Constant(shift, units())
 
 
-def _leading(x: np.ndarray, like: np.ndarray) -> np.ndarray:
+def _leading(x: Any, like: Any) -> Any:
     return x.reshape(x.shape + (1,) * (like.ndim - x.ndim))
 
 
@@ -134,9 +135,9 @@ def _objective(
     family: Family, classes: int | None, shift: Any, rows: Rows
 ) -> tuple[Array, Any, Any]:
     """The sum of each output's mean loss, its gradient, and the mean squared example gradient."""
-    weights, batch = rows.weights, rows.weights.shape
+    weights, batch = jnp.asarray(rows.weights), rows.weights.shape
     pred = join(family, shift, rows.offsets, rows.trials, batch, classes, weights.dtype)
-    shares = weights / jnp.where(weights.any(0), weights.sum(0), 1)
+    shares = average(weights, weights.sum(0, keepdims=True))
 
     def loss(etas: Any) -> Array:
         return family.nll(pred.replace(**etas), rows.y, where=weights > 0)

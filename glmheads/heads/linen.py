@@ -1,6 +1,7 @@
 """The Flax Linen layer."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 import flax.linen as nn
@@ -12,7 +13,7 @@ from jax import Array
 from glmheads.arrays import Data, as_array
 from glmheads.families import Family, Prediction, get_family
 from glmheads.families.base import LinkChoice
-from glmheads.heads import core
+from glmheads.heads import core, quantiles
 from glmheads.losses.rules import Rules
 
 
@@ -120,17 +121,26 @@ class GLMHead(nn.Module, kw_only=True):
         return core.nll(self.layout, arrays, features, y, offset=offset, trials=trials, **rules)
 
 
+class QuantileHead(GLMHead, kw_only=True):
+    """An output layer that returns quantiles, with the levels on a last axis."""
+
+    def __call__(self, features: Data, *, offset: Any = None) -> Array:  # type: ignore[override]
+        """Predicts the quantiles for each row of features. An offset shifts them all."""
+        return quantiles.quantiles_of(super().__call__(features, offset=offset))
+
+
 @dataclasses.dataclass(frozen=True)
 class _Layer:
-    """Builds a `GLMHead` of one family. It compares and pickles by value."""
+    """Builds a head of one family. It compares and pickles by value."""
 
+    module: type[GLMHead]
     family: Family
 
-    def __call__(self, *positional: Any, **options: Any) -> GLMHead:
+    def __call__(self, *positional: Any, **options: Any) -> Any:
         core.refuse_call("layer()", *positional)
         if positional:
             raise TypeError("A Linen layer takes keywords only, as in `layer(out_features=3)`.")
-        return GLMHead(family=self.family, **options)
+        return self.module(family=self.family, **options)
 
 
 def make_head(family: str | Family, link: LinkChoice = None, **options: Any) -> core.Pair[GLMHead]:
@@ -139,4 +149,12 @@ def make_head(family: str | Family, link: LinkChoice = None, **options: Any) -> 
     The arguments are those of `glmheads.make_head`. `layer` takes the fields of `GLMHead`.
     """
     built = get_family(family, link, **options)
-    return core.Pair(_Layer(built), built.nll)
+    return core.Pair(_Layer(GLMHead, built), built.nll)
+
+
+def make_quantile_head(levels: Sequence[float]) -> quantiles.QuantilePair[QuantileHead]:
+    """Returns a Linen layer whose quantiles cannot cross, and their mean pinball loss."""
+    family = quantiles.Quantiles(levels)
+    return quantiles.QuantilePair(
+        _Layer(QuantileHead, family), quantiles.MeanPinball(family.levels)
+    )

@@ -2,7 +2,7 @@
 
 import dataclasses
 import types
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 import jax
@@ -14,7 +14,7 @@ from glmheads.arrays import Data
 from glmheads.families import Family, Prediction, get_family
 from glmheads.families.base import LinkChoice
 from glmheads.fitting.data import Targets
-from glmheads.heads import core
+from glmheads.heads import core, quantiles
 from glmheads.losses.rules import Rules
 
 _NO_METADATA: Mapping[str, Any] = types.MappingProxyType({})
@@ -126,17 +126,24 @@ class GLMHead(nnx.Module):
         )
 
 
+class QuantileHead(GLMHead):
+    """An output layer that returns quantiles, with the levels on a last axis."""
+
+    def __call__(self, features: Data, *, offset: Any = None) -> Array:  # type: ignore[override]
+        """Predicts the quantiles for each row of features. An offset shifts them all."""
+        return quantiles.quantiles_of(super().__call__(features, offset=offset))
+
+
 @dataclasses.dataclass(frozen=True)
 class _Layer:
-    """Builds a `GLMHead` of one family. It compares and pickles by value."""
+    """Builds a head of one family. It compares and pickles by value."""
 
+    module: type[GLMHead]
     family: Family
 
-    def __call__(
-        self, in_features: int, out_features: int | None = None, **options: Any
-    ) -> GLMHead:
+    def __call__(self, in_features: int, out_features: int | None = None, **options: Any) -> Any:
         core.refuse_call("layer(in_features, rngs=nnx.Rngs(0))", in_features, out_features)
-        return GLMHead(self.family, in_features, out_features, **options)
+        return self.module(self.family, in_features, out_features, **options)
 
 
 def make_head(family: str | Family, link: LinkChoice = None, **options: Any) -> core.Pair[GLMHead]:
@@ -152,4 +159,20 @@ def make_head(family: str | Family, link: LinkChoice = None, **options: Any) -> 
         The pair `(layer, nll)`. `layer` takes the arguments of `GLMHead` after the family.
     """
     built = get_family(family, link, **options)
-    return core.Pair(_Layer(built), built.nll)
+    return core.Pair(_Layer(GLMHead, built), built.nll)
+
+
+def make_quantile_head(levels: Sequence[float]) -> quantiles.QuantilePair[QuantileHead]:
+    """Returns an NNX layer whose quantiles cannot cross, and their mean pinball loss.
+
+    Args:
+        levels: Increasing numbers between 0 and 1.
+
+    Returns:
+        The pair `(layer, loss)`. `layer` takes the arguments of `GLMHead` after the family, and
+        `loss(quantiles, y)` takes the keywords of every loss.
+    """
+    family = quantiles.Quantiles(levels)
+    return quantiles.QuantilePair(
+        _Layer(QuantileHead, family), quantiles.MeanPinball(family.levels)
+    )

@@ -14,7 +14,7 @@ from glmheads.numerics.elementary import LOG_2
 from glmheads.numerics.normal import log_ndtr
 from glmheads.numerics.probability import (
     Probability,
-    cauchy_tails,
+    cauchy_log_outer,
     hazard_tails,
     logistic,
     symmetric_tails,
@@ -83,7 +83,7 @@ class Cauchit(_Sigmoid):
         return jnp.sign(value - 0.5) / jnp.tan(math.pi * jnp.minimum(value, 1 - value))
 
     def probability(self, eta: Array) -> Probability:
-        return Probability.from_logs(*cauchy_tails(eta))
+        return Probability.from_logs(*symmetric_tails(eta, cauchy_log_outer))
 
 
 class Tanh(Link):

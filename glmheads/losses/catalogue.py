@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -21,10 +22,14 @@ class _Loss(Objective):
     kernel: Kernel
     support: Domain | Vectors
     static: tuple[Any, ...]
+    ranges: tuple[Domain, ...] = ()
 
     def values(self, inputs: Any, targets: Any) -> Array:
         predictions, options = inputs
-        return self.kernel(predictions, targets, *self.static, *options)
+        values = self.kernel(predictions, targets, *self.static, *options)
+        for option, domain in zip(options, self.ranges, strict=True):
+            values *= jnp.where(domain.contains(option), 1, jnp.nan)  # It may have been traced.
+        return values
 
     def accepts(self, targets: Any) -> Array:
         return self.support.contains(targets)
@@ -45,6 +50,7 @@ def _run(
         check_shape(name, np.shape(values[name]), batch, "the batch")
         check_range(name, values[name], domain)
     dtype = float_type([predictions, targets])
+    loss = dataclasses.replace(loss, ranges=tuple(domain for _, domain in options.values()))
     return score(loss, (predictions, [*values.values()]), targets, batch, dtype, **rules)
 
 

@@ -12,7 +12,7 @@ from glmheads.domains import CLOSED_UNIT, NON_NEGATIVE, SIGNS, Domain
 from glmheads.links import BipolarSigmoid, Linked, Logit
 from glmheads.losses.catalogue import Kernel, as_probabilities, by_class, elementwise
 from glmheads.losses.rules import Rules
-from glmheads.numerics.derivatives import Sloped, branch, with_slopes
+from glmheads.numerics.derivatives import Sloped, branch, differentiate_as, with_slopes
 from glmheads.numerics.elementary import log1mexp, log1p_unit, times
 from glmheads.numerics.probability import logistic
 from glmheads.numerics.softmax import log_softmax, one_hot, softmax_cross_entropy
@@ -174,12 +174,18 @@ def weston_watkins(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> 
     return by_class(_expected, predictions, targets, rules, (_weston_watkins,))
 
 
+def _flat(wrong: Array, summary: Array) -> Array:
+    """0 or 1, with a slope of 0 through which the NaN of a bad target can still pass."""
+    value = jnp.where(jnp.isnan(summary), jnp.nan, wrong).astype(summary.dtype)
+    return differentiate_as(value, 0 * summary)
+
+
 def _wrong_sign(s: Array, y: Array) -> Array:
-    return jnp.where(jnp.isnan(s), jnp.nan, (s > 0) != (y > 0)).astype(s.dtype)
+    return _flat((s > 0) != (y > 0), s)
 
 
 def _wrong_class(s: Array, y: Array) -> Array:
-    return jnp.where(jnp.isnan(s).any(-1), jnp.nan, s.argmax(-1) != y).astype(s.dtype)
+    return _flat(s.argmax(-1) != y, jnp.abs(s).sum(-1))
 
 
 def zero_one(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from glmheads.arrays import Data, as_array, is_traced
 from glmheads.domains import NON_NEGATIVE, POSITIVE, REAL, Domain
@@ -22,7 +22,6 @@ from glmheads.numerics.elementary import (
     exp_remainder,
     half_deviance,
     log_count,
-    times,
 )
 
 
@@ -64,22 +63,21 @@ def tweedie_half_deviance(
         return of_a - _box_cox_excess(b, t, size, exp(log_y + b * mean.log - log_dispersion))
 
     def rest(mean: Linked, y: Array, a: Array, b: Array, log_dispersion: Array) -> Array:
-        at_zero = exp(times(a, mean.log) - log_dispersion) / a
+        # Only powers of 0 and below, which have no dispersion here, take negative targets.
         below = branch(
             y < 0, lambda m, y, b: y * exp(b * m) / b, lambda m, y, b: 0 * y, mean.log, y, b
         )
-        return at_zero - below
-
-    log_dispersion = jnp.broadcast_to(jnp.asarray(log_dispersion, y.dtype), y.shape)
-    at_zero_mean = jnp.isneginf(mean.log) & (y > 0)
+        return exp(a * mean.log - log_dispersion) / a - below
 
     def zero_mean(mean: Linked, y: Array, a: Array, b: Array, log_dispersion: Array) -> Array:
-        return jnp.where(b > 0, exp(a * jnp.log(y) - log_dispersion) / (a * b), jnp.inf)
+        limit = jnp.where(b > 0, jnp.maximum(y, 0) ** a / (a * b), jnp.inf)
+        return lax.stop_gradient(jnp.where(y == 0, 0, limit))
 
     def general(*args: Any) -> Array:
         return branch(y > 0, positive, rest, *args)
 
-    return branch(at_zero_mean, zero_mean, general, mean, y, a, b, log_dispersion)
+    log_dispersion = jnp.broadcast_to(jnp.asarray(log_dispersion, y.dtype), y.shape)
+    return branch(jnp.isneginf(mean.log), zero_mean, general, mean, y, a, b, log_dispersion)
 
 
 def _box_cox_excess(c: Array, t: Array, size: Array, grown: Array) -> Array:
@@ -159,7 +157,7 @@ def _tweedie_deviance(mean: Linked, y: Array, power: Array) -> Array:
             power,
         )
 
-    squared = (power == 0) & (mean.value <= 0)
+    squared = (power == 0) & ((mean.value <= 0) | (y < 0))
     values = branch(squared, lambda mean, y, _: (y - mean.value) ** 2, counts, mean, y, power)
     # A traced power is checked here, against the targets that it allows.
     valid = (power <= 0) | ((power >= 1) & ((y > 0) | ((y == 0) & (power < 2))))

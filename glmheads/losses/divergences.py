@@ -18,6 +18,7 @@ from glmheads.numerics.derivatives import branch, differentiate_as
 from glmheads.numerics.elementary import (
     LOG_2,
     divide,
+    exp,
     exp_remainder,
     expm1,
     half_deviance,
@@ -111,17 +112,23 @@ def total_variation(predictions: Data, targets: Data, **rules: Unpack[Rules]) ->
 def _renyi_terms(pair: _Pair, beta: Array) -> Array:
     """Terms that sum to (1 - sum(p^alpha q^beta)) / beta, for beta = 1 - alpha."""
 
-    def near(p: Array, gap: Array, t: Array, beta: Array) -> Array:
-        return half_deviance(p, gap, t) - p * t * (beta * t) * exp_remainder(beta * t)
+    def near(x: Array, log_x: Array, gap: Array, t: Array, c: Array) -> Array:
+        return half_deviance(x, gap, t) - x * t * (c * t) * exp_remainder(c * t)
 
-    def far(p: Array, gap: Array, t: Array, beta: Array) -> Array:
-        return gap - p * expm1(beta * t) / beta
+    def far(x: Array, log_x: Array, gap: Array, t: Array, c: Array) -> Array:
+        return gap - (exp(log_x + c * t) - x) / c
 
     def present(pair: _Pair, beta: Array) -> Array:
-        t = log_quotient(pair.p, pair.gap, pair.log_q - jnp.log(pair.p))
+        p, log_q, gap = pair
+        t = log_quotient(p, gap, log_q - jnp.log(p))
         lost = jnp.isneginf(t)
-        t = jnp.where(lost, -1, t)
-        terms = branch(jnp.abs(beta * t) < 1, near, far, pair.p, pair.gap, t, beta)
+        t, log_q = jnp.where(lost, -1, t), jnp.where(lost, 0, log_q)
+        # Expanding from q when alpha is small keeps the two parts of a term from cancelling.
+        flip = beta > 0.5
+        from_q, from_p = (jnp.exp(log_q), log_q, -gap, -t, 1 - beta), (p, jnp.log(p), gap, t, beta)
+        args = [jnp.where(flip, *forms) for forms in zip(from_q, from_p, strict=True)]
+        factor = jnp.where(flip, (1 - beta) / jnp.where(flip, beta, 1), 1)
+        terms = factor * branch(jnp.abs(args[3] * args[4]) < 1, near, far, *args)
         return branch(lost, _lost_term, lambda p, beta, terms: terms, pair.p, beta, terms)
 
     beta = jnp.broadcast_to(beta[..., None], pair.p.shape)

@@ -27,8 +27,22 @@ def divide(x: Array, y: Array) -> Sloped:
 @with_slopes
 def exp(x: Array) -> Sloped:
     """exp(x), with a slope that stays finite, so that an unused overflow adds no NaN."""
-    value = jnp.exp(x)
-    return value, lambda: (jnp.where(jnp.isposinf(value), jnp.finfo(x.dtype).max, exp(x)),)
+    return jnp.exp(x), lambda: (_finite(exp(x)),)
+
+
+def _finite(x: Array) -> Array:
+    return jnp.where(jnp.isposinf(x), jnp.finfo(x.dtype).max, x)
+
+
+def cap_exponent(x: Array, share: float) -> Array:
+    """Caps a logarithm at a share of the largest float's, for a limit long since reached."""
+    limit = share * math.log(jnp.finfo(x.dtype).max)
+    return jnp.where(x > limit, limit, x)
+
+
+def bounded_exp(x: Array) -> Array:
+    """exp(x), held just short of 0 and inf, so that a precision times an exact fit is still 0."""
+    return jnp.exp(-cap_exponent(-cap_exponent(x, 0.95), 0.95))
 
 
 @with_slopes
@@ -102,7 +116,7 @@ def exp_excess(x: Array) -> Sloped:
 def expm1(x: Array) -> Sloped:
     """exp(x) - 1, sharing its arithmetic with `exp_excess`."""
     return jnp.where(jnp.abs(x) < 1, x + x * x * exp_remainder(x), jnp.exp(x) - 1), lambda: (
-        exp(x),
+        _finite(exp(x)),
     )
 
 
@@ -141,6 +155,11 @@ def log1p_square(x: Array) -> Sloped:
     grown = jnp.where(huge, size, 1 + jnp.where(huge, 0, x) ** 2)
     value = jnp.where(size < 1, log1p_unit(x * x), jnp.log(grown) * jnp.where(huge, 2, 1))
     return value, lambda: (2 * divide(jnp.where(huge, jnp.sign(x), x), grown),)
+
+
+def log1p_lag(x: Array, log1p_x: Array) -> Array:
+    """log(1 + x) - x / (1 + x): the slope in log(h) of h log(1 + s / h), over h, at x = s / h."""
+    return half_deviance(jnp.ones_like(x), -jnp.where(jnp.isinf(x), 1, x / (1 + x)), -log1p_x)
 
 
 @with_slopes

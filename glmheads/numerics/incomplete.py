@@ -13,15 +13,12 @@ from jax import Array, lax
 
 from glmheads.numerics.derivatives import branch, pointwise
 from glmheads.numerics.elementary import (
-    LOG_2PI,
     exp_excess,
     expm1,
     half_deviance,
-    log1mexp,
 )
-from glmheads.numerics.probability import Tails, swap
-from glmheads.numerics.saddlepoint import Split
-from glmheads.numerics.stirling import remainder
+from glmheads.numerics.probability import Tails, swap, tails_from
+from glmheads.numerics.saddlepoint import Split, gamma_log_kernel
 
 # Below this shape nearly all the mass lies left of the mode, so the turning point stops following.
 _SMALL_SHAPE = 0.05
@@ -58,7 +55,7 @@ def _tails(upper: Array, log_density: Array, integral: Callable[..., Array], *ar
         lambda log_density, *args: jnp.minimum(log_density + integral(*args), 0),
         *jnp.broadcast_arrays(log_density, side, *args),
     )
-    return swap(upper, outer, log1mexp(outer))
+    return tails_from(upper, outer)
 
 
 @pointwise
@@ -72,7 +69,7 @@ def _gamma_integral(side: Array, a: Array, x: Array, gap: Array) -> Array:
 
 def gamma_tails(a: Array, log_a: Array, x: Array, gap: Array, log_ratio: Array) -> Tails:
     """log P(a, x) and log Q(a, x), given also gap = x - a and log_ratio = log(x / a)."""
-    log_density = (log_a - LOG_2PI) / 2 - remainder(a, log_a) - half_deviance(a, gap, log_ratio)
+    log_density = gamma_log_kernel(a, log_a, gap, log_ratio)
     return _tails((gap > 0) & (x > _SMALL_SHAPE), log_density, _gamma_integral, a, x, gap)
 
 

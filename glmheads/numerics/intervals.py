@@ -25,16 +25,31 @@ def three_point_rule(start: Array, length: Array, discrete: bool = False) -> tup
         nodes = jnp.stack([start + length * (0.5 + side * reach) for side in (-1, 0, 1)])
         return nodes, jnp.stack([length * (share / 18) for share in (5, 8, 5)])
 
+    start, length = start[None], length[None]
     centre, span = (length - 1) / 2, jnp.maximum(length, 3)
     inset = jnp.round((span - 1) / 2 - span * jnp.sqrt(0.15 - 0.35 / span**2))
-    steps = jnp.stack([inset, jnp.floor((span - 1) / 2), span - 1 - inset])
+    steps = jnp.concatenate([inset, jnp.floor((span - 1) / 2), span - 1 - inset])
     own = (steps - centre) / span
     a, b = jnp.roll(own, 1, 0), jnp.roll(own, 2, 0)
     variance = ((length / span) ** 2 - 1 / span**2) / 12
-    weights = jnp.where(
-        length > 3, length * (variance + a * b) / ((own - a) * (own - b)), steps < length
-    )
+    fitted = length * (variance + a * b) / ((own - a) * (own - b))
+    weights = jnp.where(length > 3, fitted, steps < length)
     return start + jnp.minimum(steps, jnp.maximum(length - 1, 0)), weights
+
+
+def _smaller_side(before: Tails, through: Tails) -> tuple[Array, Array]:
+    left = through[0] < before[1]
+    return jnp.where(left, through[0], before[1]), jnp.where(left, before[0], through[1])
+
+
+def log_difference(before: Tails, through: Tails) -> Array:
+    """The log probability between two points, as a difference of the smaller tails."""
+    return log_subtract(*_smaller_side(before, through))
+
+
+def narrow_limit(like: Array) -> float:
+    """The relative width at which the rule's sixth-order error equals a difference's rounding."""
+    return float(jnp.finfo(like.dtype).eps) ** (1 / 7)
 
 
 def log_interval(
@@ -49,10 +64,8 @@ def log_interval(
     It is a difference of the smaller tails. Where those are nearly equal and the density is nearly
     flat, it is instead the quadrature `rule(args)` of `log_density(args, x)`.
     """
-    left = through[0] < before[1]
-    large, small = jnp.where(left, through[0], before[1]), jnp.where(left, before[0], through[1])
-    # Balances the rule's sixth-order error against the difference's rounding error.
-    limit = jnp.finfo(large.dtype).eps ** (1 / 7)
+    large, small = _smaller_side(before, through)
+    limit = narrow_limit(large)
 
     def terms(args: Any) -> tuple[Array, Array]:
         nodes, weights = rule(args)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from glmheads.numerics.derivatives import branch
-from glmheads.numerics.elementary import exp, exp_remainder, log1p_small, log1p_unit
+from glmheads.numerics.elementary import exp, exp_remainder, log1mexp, log1p_small, log1p_unit
 
 Tails = tuple[Array, Array]
 """The logarithms of a probability and of its complement."""
@@ -59,15 +59,22 @@ def symmetric_tails(x: Array, log_outer: Callable[[Array], Array]) -> Tails:
     return swap(x >= 0, outer, log1p_small(-jnp.exp(outer)))
 
 
-def cauchy_tails(x: Array) -> Tails:
-    """Both tails of the standard Cauchy distribution."""
+def cauchy_log_outer(x: Array) -> Array:
+    """log P(X > x) of the standard Cauchy distribution, for x >= 0."""
+    far = x > 1 / jnp.finfo(x.dtype).eps
+    log_angle = branch(far, lambda x: -jnp.log(x), lambda x: jnp.log(jnp.arctan2(1, x)), x)
+    return log_angle - math.log(math.pi)
 
-    def log_outer(x: Array) -> Array:
-        far = x > 1 / jnp.finfo(x.dtype).eps
-        log_angle = branch(far, lambda x: -jnp.log(x), lambda x: jnp.log(jnp.arctan2(1, x)), x)
-        return log_angle - math.log(math.pi)
 
-    return symmetric_tails(x, log_outer)
+def tails_from(upper: Array, log_tail: Array) -> Tails:
+    """Both tails from one: the upper where `upper` holds, and the lower elsewhere."""
+    return swap(upper, log_tail, log1mexp(log_tail))
+
+
+def smaller_first(tails: Tails) -> Tails:
+    """Recomputes the larger of two tails from the smaller, which holds more of their digits."""
+    upper = tails[1] < tails[0]
+    return tails_from(upper, jnp.where(upper, tails[1], tails[0]))
 
 
 def hazard_tails(log_hazard: Array) -> Tails:

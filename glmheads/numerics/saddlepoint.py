@@ -1,13 +1,18 @@
-"""The binomial saddle-point form, which serves the binomial, negative binomial and beta alike."""
+"""Saddle-point forms: one for the gamma, and one for the binomial, negative binomial and beta."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from glmheads.numerics.elementary import LOG_2PI, half_deviance
+from glmheads.numerics.elementary import LOG_2PI, half_deviance, log_count
 from glmheads.numerics.probability import Probability
 from glmheads.numerics.stirling import remainder, remainder_slope
+
+
+def gamma_log_kernel(a: Array, log_a: Array, gap: Array, log_ratio: Array) -> Array:
+    """log(x^a exp(-x) / Gamma(a)), from gap = x - a and log_ratio = log(x / a)."""
+    return (log_a - LOG_2PI) / 2 - remainder(a, log_a) - half_deviance(a, gap, log_ratio)
 
 
 class Split(NamedTuple):
@@ -56,4 +61,4 @@ class Split(NamedTuple):
 
 def split(a: Array, b: Array, log_a: Array, log_b: Array, share: Probability) -> Split:
     """Sets counts a and b against a probability."""
-    return Split(a, b, log_a, log_b, jnp.log(a + b), share, b * share.p - a * share.q)
+    return Split(a, b, log_a, log_b, log_count(a + b), share, b * share.p - a * share.q)

@@ -7,8 +7,9 @@ huge, so differences of remainders keep the digits that differences of `gammaln`
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import gammaln
 
-from glmheads.numerics._tables import LOG_FACTORIAL, STIRLING
+from glmheads.numerics._tables import LOG_FACTORIAL, STIRLING, STUDENT_LARGE, STUDENT_SMALL
 from glmheads.numerics.derivatives import Sloped, gate, with_slopes
 from glmheads.numerics.elementary import LOG_2PI, log_count
 from glmheads.numerics.polynomials import chebyshev
@@ -37,6 +38,21 @@ def remainder(x: Array, log_x: Array) -> Sloped:
         None,
         remainder_slope(x, log_x),
     )
+
+
+def log_factorial(x: Array) -> Array:
+    """log(x!) for x >= 0, which unlike `gammaln(1 + x)` keeps its relative accuracy near 0."""
+    large, _, small = _split(x)
+    return jnp.where(large, gammaln(1 + x), small * chebyshev(LOG_FACTORIAL, small))
+
+
+def student_normaliser(df: Array, log_df: Array) -> tuple[Array, Array]:
+    """log(Gamma(h + 1/2) / (Gamma(h) sqrt(h))) at h = df / 2, and its slope in log(df)."""
+    large, u, small = _split(df)
+    above = chebyshev(STUDENT_LARGE, u)
+    value = jnp.where(large, u * above, chebyshev(STUDENT_SMALL, small) + log_df / 2)
+    slope = -u * (above + u * chebyshev(STUDENT_LARGE, u, 1))
+    return value, jnp.where(large, slope, small * chebyshev(STUDENT_SMALL, small, 1) + 0.5)
 
 
 @with_slopes
