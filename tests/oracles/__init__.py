@@ -1,0 +1,1 @@
+"""Expected values, written independently of the package, on mpmath and SciPy."""
