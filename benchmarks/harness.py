@@ -10,6 +10,11 @@ import jax
 import numpy as np
 
 US = "glmheads"
+FLOOR = "memory floor"
+
+# glibc recycles blocks only up to the size of the largest yet freed. Any real program has freed a
+# large one; without this, every contender's time would depend on which cases ran before.
+np.ones(31 * 2**20, np.uint8)
 
 
 @dataclasses.dataclass
@@ -24,7 +29,7 @@ class Result:
     @property
     def peer(self) -> str | None:
         """The fastest contender other than us."""
-        peers = [name for name in self.seconds if not name.startswith(US)]
+        peers = [name for name in self.seconds if name not in (US, FLOOR)]
         return min(peers, key=self.seconds.get, default=None)
 
     @property
@@ -44,6 +49,14 @@ def _finish(output):
     if any(getattr(x, "is_cuda", False) for x in jax.tree.leaves(output)):
         importlib.import_module("torch").cuda.synchronize()
     return jax.block_until_ready(output)
+
+
+def _seconds(call: Callable, repeats: int) -> float:
+    start = time.perf_counter()
+    for _ in range(repeats - 1):
+        call()
+    _finish(call())
+    return (time.perf_counter() - start) / repeats
 
 
 def _host(x) -> np.ndarray:
@@ -82,6 +95,12 @@ def race(
     if tolerance is not None:
         check_agreement(case, outputs, tolerance)
     del outputs
+    # A fast call is repeated before waiting for it, as in a training loop. Otherwise its time
+    # would be that of waking a thread.
+    repeats = {
+        name: 50 if _seconds(call, 1) < 1e-3 and _seconds(call, 10) < 1e-4 else 1
+        for name, call in contenders.items()
+    }
     times = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
@@ -89,9 +108,7 @@ def race(
             time.sleep(0.01)
             deadline, burst = time.perf_counter() + budget / rounds, []
             while not burst or time.perf_counter() < deadline:
-                start = time.perf_counter()
-                _finish(call())
-                burst.append(time.perf_counter() - start)
+                burst.append(_seconds(call, repeats[name]))
             times[name].append(np.median(burst))
     size = size if isinstance(size, str) else f"{size:,}"
     return Result(case, size, {name: float(np.median(t)) for name, t in times.items()})
@@ -101,6 +118,18 @@ def jitted(function: Callable, *args) -> Callable:
     """A contender that calls a jitted function on arrays that are already on the device."""
     function, args = jax.jit(function), jax.device_put(args)
     return lambda: function(*args)
+
+
+def against_floor(case: str, size: int, ours: Callable, arrays: tuple, gradient: bool) -> Result:
+    """With no peer, races a function that only moves the same memory.
+
+    It reads every array, and for a gradient writes one like each but the last, the targets.
+    """
+
+    def touch(*arrays):
+        return [x.sum() for x in arrays], [2 * x for x in arrays[:-1] if gradient]
+
+    return race(case, size, {US: ours, FLOOR: jitted(touch, *arrays)}, tolerance=None)
 
 
 def scratch_bytes(function: Callable, *args) -> int:

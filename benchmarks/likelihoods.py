@@ -5,7 +5,7 @@ import numpy as np
 import optax
 
 from benchmarks import peers, problems
-from benchmarks.harness import US, Result, jitted, race, torch_call
+from benchmarks.harness import US, Result, against_floor, jitted, race, torch_call
 
 _OPTAX = {
     "bernoulli": optax.losses.sigmoid_binary_cross_entropy,
@@ -49,16 +49,5 @@ def measure(
     if name in _OPTAX:
         contenders["optax"] = contender(lambda etas, y, mask: mean(_OPTAX[name](*etas, y), mask))
     if len(contenders) == 1:
-        return floor(name, size, contenders, contender)
+        return against_floor(name, size, contenders[US], (*problem.etas, problem.y), gradient)
     return race(name, size, contenders)
-
-
-def floor(name: str, size: int, contenders: dict, contender) -> Result:
-    """With no peer, races the cheapest loss that reads and writes the same arrays."""
-
-    def touch(etas, y, *_):
-        return sum((eta * y.reshape(y.shape + (1,) * (eta.ndim - y.ndim))).mean() for eta in etas)
-
-    result = race(name, size, contenders | {f"{US} floor": contender(touch)}, tolerance=None)
-    result.extra["Memory floor"] = f"{result.seconds[US] / result.seconds[f'{US} floor']:.1f}x"
-    return result

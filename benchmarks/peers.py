@@ -31,7 +31,7 @@ def _tfp(d):
         "dirichlet": lambda s, k: d.Dirichlet(_dirichlet(s, k)),
         "ordinal": lambda m, c: d.OrderedLogistic(_cutpoints(c), m),
         "zero_inflated_negative_binomial": lambda m, a, z: d.ZeroInflatedNegativeBinomial(
-            inflated_loc_logits=z, total_count=exp(-a), logits=m + a
+            inflated_loc_probs=jax.nn.sigmoid(z), total_count=exp(-a), logits=m + a
         ),
     }
 

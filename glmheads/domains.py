@@ -7,6 +7,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from glmheads.numerics.fusion import is_narrow, row_sum
+
 
 @dataclass(frozen=True)
 class Domain:
@@ -26,6 +28,11 @@ class Domain:
 
     def contains(self, x: Any) -> Any:
         """Tests each element of a JAX or NumPy array. NaN belongs to no domain."""
+        # The two commonest cases are spelt short, since they are tested in every training step.
+        if self == REAL:
+            return abs(x) < math.inf
+        if self == SIGNS:
+            return abs(x) == 1
         above = x >= self.low if self.brackets[0] == "[" else x > self.low
         inside = above & (x <= self.high if self.brackets[1] == "]" else x < self.high)
         if self.step:
@@ -71,8 +78,13 @@ class Vectors:
         """Tests each vector."""
         if not self.normalised:
             return self.elements.contains(x).all(-1)
+        x = jnp.asarray(x)
+        if is_narrow(x):
+            total = row_sum(jnp.where(self.elements.contains(x), x, jnp.nan))[..., 0]
+        else:
+            total = jnp.where(self.elements.contains(x.min(-1)), x.sum(-1), jnp.nan)
         # Wide enough for probabilities that were computed in bfloat16.
-        return self.elements.contains(x.min(-1)) & (abs(x.sum(-1) - 1) <= 2**-7)
+        return abs(total - 1) <= 2**-7
 
     def __str__(self) -> str:
         return f"vectors of {self.elements}" + (" that sum to 1" if self.normalised else "")

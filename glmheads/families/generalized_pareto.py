@@ -10,13 +10,14 @@ from glmheads.families.distribution import Params
 from glmheads.families.location_scale import standardise
 from glmheads.families.parameter import Parameter
 from glmheads.families.sample import Guess, Sample
-from glmheads.numerics.derivatives import Sloped, branch, with_slopes
+from glmheads.numerics.derivatives import Sloped, with_slopes
 from glmheads.numerics.elementary import (
     bounded_exp,
     expm1,
     log1mexp,
     log1p_lag,
 )
+from glmheads.numerics.fusion import reciprocal
 from glmheads.numerics.probability import (
     Tails,
 )
@@ -27,18 +28,13 @@ def _hazard(z: Array, log_shape: Array) -> Sloped:
     """log(1 + shape z) / shape, which tends to z as the shape vanishes."""
     x, inverse = bounded_exp(log_shape) * z, bounded_exp(-log_shape)
     growth, faint = jnp.log1p(x), x < jnp.finfo(z.dtype).eps
-    return jnp.where(faint, z, growth * inverse), lambda: (
-        1 / (1 + x),
-        -branch(
-            faint,
-            lambda x, z, *_: x * z / 2,
-            lambda x, _, g, i: log1p_lag(x, g) * i,
-            x,
-            z,
-            growth,
-            inverse,
-        ),
-    )
+
+    def slopes() -> tuple[Array, Array]:
+        rest = reciprocal(1 + x)
+        lag = log1p_lag(jnp.where(x > 1, 1 - rest, x * rest), growth)
+        return rest, -jnp.where(faint, x * z / 2, lag * inverse)
+
+    return jnp.where(faint, z, growth * inverse), slopes
 
 
 class GeneralizedPareto(Family):

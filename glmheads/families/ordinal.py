@@ -24,7 +24,7 @@ from glmheads.numerics.probability import (
     hazard_tails,
 )
 from glmheads.numerics.roots import reaches
-from glmheads.numerics.softmax import one_hot
+from glmheads.numerics.softmax import pick
 
 
 class Ordinal(Family):
@@ -64,10 +64,10 @@ class Ordinal(Family):
     def log_density(self, p: Params, y: Array) -> Array:
         thresholds = self._thresholds(p)
         first, last = y == 0, y == thresholds.shape[-1]
-        lower, upper = _pick(thresholds, y - 1), _pick(thresholds, y)
+        lower, upper = pick(thresholds, y - 1), pick(thresholds, y)
         before, through = (self.cumulative.probability(x).tails for x in (lower, upper))
         # The gap's own predictor keeps digits that a difference of cutpoints would lose.
-        log_gap = _pick(p["cutpoints"].eta, jnp.where(first, -1, y))
+        log_gap = pick(p["cutpoints"].eta, jnp.where(first, -1, y))
         if self.cumulative == links.Logit():
             middle = before[1] + through[0] + hazard_tails(log_gap)[0]
         else:
@@ -91,7 +91,7 @@ class Ordinal(Family):
         return log_tail + log(jnp.abs(slope))
 
     def log_tails(self, p: Params, y: Array) -> Tails:
-        return self.cumulative.probability(_pick(self._thresholds(p), y)).tails
+        return self.cumulative.probability(pick(self._thresholds(p), y)).tails
 
     def quantile(self, p: Params, level: Tails) -> Array:
         tails = self.cumulative.probability(self._thresholds(p)).tails
@@ -131,11 +131,6 @@ class Ordinal(Family):
 
 def _is_cdf(link: links.Link) -> bool:
     return link.bounded and link != links.Softmax()
-
-
-def _pick(vectors: Array, index: Array) -> Array:
-    """One element of each vector, or 0 for an index out of range."""
-    return jnp.where(one_hot(index, vectors), vectors, 0).sum(-1)
 
 
 def _rule(args: tuple[Array, Array]) -> tuple[Array, Array]:

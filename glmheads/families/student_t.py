@@ -15,10 +15,10 @@ from glmheads.numerics.elementary import (
     LOG_2,
     LOG_2PI,
     asinh,
-    bounded_exp,
     cap_exponent,
     log1p_lag,
     log1p_square,
+    over_1p_square,
     tanh,
 )
 from glmheads.numerics.incomplete import beta_tails
@@ -32,21 +32,15 @@ from glmheads.numerics.stirling import student_normaliser
 
 @with_slopes
 def _standard_loss(z: Array, log_df: Array) -> Sloped:
-    df, x = jnp.exp(log_df), z * jnp.exp(-log_df / 2)
+    df, shrink = jnp.exp(log_df), jnp.exp(-log_df / 2)
+    x = z * shrink
     growth = log1p_square(x)
-    normaliser, its_slope = student_normaliser(df, log_df)
+    normaliser, its_slope = student_normaliser(df, log_df, shrink * shrink)
 
     def slopes() -> tuple[Array, Array]:
-        # Past the cap, 1 + x^2 is x^2, whose square root is known without overflow.
-        capped = jnp.clip(x, -1e15, 1e15)
-        share = 1 / (1 + capped * capped)
-        pull = jnp.where(
-            x == capped,
-            z * share * (1 + bounded_exp(-log_df)),
-            (df + 1) / jnp.where(x == capped, 1, z),
-        )
-        lag = log1p_lag(capped * capped, growth)
-        return pull, df / 2 * lag - capped * capped * share / 2 - its_slope
+        pull = over_1p_square(x)
+        lag = log1p_lag(x * pull, growth)
+        return (df + 1) * shrink * pull, df / 2 * lag - x * pull / 2 - its_slope
 
     return (df + 1) / 2 * growth + LOG_2PI / 2 - normaliser, slopes
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from glmheads.arrays import Data, Shape, as_array, check_range, check_shape, float_type
-from glmheads.domains import PROBABILITIES, REAL, Domain, Vectors, labels
+from glmheads.domains import PROBABILITIES, REAL, SIGNS, Domain, Vectors, labels
 from glmheads.losses.rules import Objective, Rules, score
 from glmheads.numerics.softmax import one_hot
 
@@ -23,6 +23,10 @@ class _Loss(Objective):
     support: Domain | Vectors
     static: tuple[Any, ...]
     ranges: tuple[Domain, ...] = ()
+
+    @property
+    def light(self) -> bool:
+        return self.support in (REAL, SIGNS)
 
     def values(self, inputs: Any, targets: Any) -> Array:
         predictions, options = inputs

@@ -15,7 +15,7 @@ from glmheads.losses.rules import Rules
 from glmheads.numerics.derivatives import Sloped, branch, differentiate_as, with_slopes
 from glmheads.numerics.elementary import log1mexp, log1p_unit, times
 from glmheads.numerics.probability import logistic
-from glmheads.numerics.softmax import log_softmax, one_hot, softmax_cross_entropy
+from glmheads.numerics.softmax import log_softmax, one_hot, pick, softmax_cross_entropy
 
 
 @with_slopes
@@ -149,15 +149,13 @@ def _expected(s: Array, y: Array, of_label: Kernel) -> Array:
     return lax.map(lambda pair: term(*pair), classes).sum(0)
 
 
-def _margins(s: Array, y: Array) -> Array:
-    """max(0, 1 + s_k - s_c) for each class k other than the true class c."""
-    true = one_hot(y, s)
-    own = jnp.where(true, s, 0).sum(-1, keepdims=True)
-    return jax.nn.relu(jnp.where(true | jnp.isneginf(s), 0, 1 + (s - own)))
+def _margin(s: Array, own: Array) -> Array:
+    return jax.nn.relu(jnp.where(jnp.isneginf(s), 0, 1 + (s - own)))
 
 
 def _crammer_singer(s: Array, y: Array) -> Array:
-    return _margins(s, y).max(-1)
+    rival = jnp.where(one_hot(y, s), -jnp.inf, s).argmax(-1).astype(y.dtype)
+    return jnp.where(rival == y, 0, _margin(pick(s, rival), pick(s, y)))
 
 
 def crammer_singer(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:
@@ -166,7 +164,7 @@ def crammer_singer(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> 
 
 
 def _weston_watkins(s: Array, y: Array) -> Array:
-    return _margins(s, y).sum(-1)
+    return jnp.where(one_hot(y, s), 0, _margin(s, pick(s, y)[..., None])).sum(-1)
 
 
 def weston_watkins(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:

@@ -29,7 +29,8 @@ from glmheads.numerics.elementary import (
     magnitude,
     times,
 )
-from glmheads.numerics.softmax import log_softmax, log_sum, softmax_cross_entropy
+from glmheads.numerics.fusion import row_sum
+from glmheads.numerics.softmax import log_softmax, log_sum, softmax_cross_entropy, softmax_with_log
 
 
 class _Pair(NamedTuple):
@@ -58,9 +59,10 @@ def _kl(s: Array, y: Array) -> Array:
     cross_entropy = softmax_cross_entropy(s, y)
     if y.ndim < s.ndim:
         return cross_entropy
-    p, log_q, gap = _pair(*lax.stop_gradient((s, y)))
-    value = half_deviance(p, gap, log_q - log_count(p)).sum(-1)
-    return differentiate_as(value, cross_entropy + (y * log_count(y)).sum(-1))
+    p, (q, log_q) = lax.stop_gradient(y), softmax_with_log(lax.stop_gradient(s))
+    t = log_q - log_count(p)
+    terms = jnp.where((jnp.abs(t) < 1) & (p > 0), p * t * t * exp_remainder(t), q - p - times(p, t))
+    return differentiate_as(row_sum(terms)[..., 0], cross_entropy + (y * log_count(y)).sum(-1))
 
 
 def kl_divergence(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:

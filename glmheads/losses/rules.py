@@ -12,7 +12,8 @@ from jax import Array
 
 from glmheads.arrays import Data, Shape, as_array, check_shape, is_traced, stage
 from glmheads.domains import NON_NEGATIVE
-from glmheads.numerics.derivatives import Sloped, align, fence, gate, with_slopes
+from glmheads.numerics import fusion
+from glmheads.numerics.derivatives import Sloped, align, gate, with_slopes
 
 Reduction = Literal["none", "sum", "mean"]
 
@@ -34,6 +35,11 @@ class Rules(TypedDict, total=False):
 
 class Objective(abc.ABC):
     """A per-example loss and the targets that it accepts. It hashes, so `jit` can key on it."""
+
+    @property
+    def light(self) -> bool:
+        """Whether it takes only a few operations per example."""
+        return False
 
     @abc.abstractmethod
     def values(self, inputs: Any, targets: Any) -> Array:
@@ -179,7 +185,7 @@ def reduced(
         values = jnp.where(selected, values, 0) * weights
     if reduction == "none":
         return values
-    total = fence(values).sum()
+    total = fusion.total(values, objective.light)
     if reduction == "sum":
         return total
     return average(total, weights.sum() if masked else float(math.prod(batch)))

@@ -116,12 +116,3 @@ def pointwise(function: Callable[..., Any]) -> Callable[..., Any]:
 
     value.defjvp(rule, symbolic_zeros=True)
     return value
-
-
-def fence(x: Array) -> Array:
-    """Returns `x` unchanged, but keeps XLA from merging its arithmetic into a later reduction.
-
-    On CPU that merger splits one fused loop into dozens of passes over memory.
-    """
-    info = jnp.finfo(x.dtype)
-    return lax.reduce_precision(x, info.nexp, info.nmant)

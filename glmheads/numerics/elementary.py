@@ -147,19 +147,32 @@ def log_quotient(x: Array, gap: Array, log_ratio: Array) -> Array:
     )
 
 
+def _one_plus_square(x: Array) -> tuple[Array, Array]:
+    """Where x^2 swamps the 1, and there abs(x), which cannot overflow, in place of 1 + x^2."""
+    huge = jnp.abs(x) > 1 / jnp.finfo(x.dtype).eps
+    return huge, jnp.where(huge, jnp.abs(x), 1 + jnp.where(huge, 0, x) ** 2)
+
+
+def over_1p_square(x: Array) -> Array:
+    """x / (1 + x^2), also where x^2 overflows."""
+    huge, grown = _one_plus_square(x)
+    return divide(jnp.where(huge, jnp.sign(x), x), grown)
+
+
 @with_slopes
 def log1p_square(x: Array) -> Sloped:
     """log(1 + x^2), also where x^2 overflows."""
-    size = jnp.abs(x)
-    huge = size > 1 / jnp.finfo(x.dtype).eps
-    grown = jnp.where(huge, size, 1 + jnp.where(huge, 0, x) ** 2)
-    value = jnp.where(size < 1, log1p_unit(x * x), jnp.log(grown) * jnp.where(huge, 2, 1))
-    return value, lambda: (2 * divide(jnp.where(huge, jnp.sign(x), x), grown),)
+    huge, grown = _one_plus_square(x)
+    value = jnp.where(jnp.abs(x) < 1, log1p_unit(x * x), jnp.log(grown) * jnp.where(huge, 2, 1))
+    return value, lambda: (2 * over_1p_square(x),)
 
 
-def log1p_lag(x: Array, log1p_x: Array) -> Array:
-    """log(1 + x) - x / (1 + x): the slope in log(h) of h log(1 + s / h), over h, at x = s / h."""
-    return half_deviance(jnp.ones_like(x), -jnp.where(jnp.isinf(x), 1, x / (1 + x)), -log1p_x)
+def log1p_lag(share: Array, log1p_x: Array) -> Array:
+    """log(1 + x) - share, for share = x / (1 + x).
+
+    Times h, it is the slope of h log(1 + s / h) in log(h), at x = s / h.
+    """
+    return half_deviance(jnp.ones_like(share), -share, -log1p_x)
 
 
 @with_slopes

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from glmheads.numerics.elementary import LOG_2PI, half_deviance, log_count
+from glmheads.numerics.fusion import reciprocal
 from glmheads.numerics.probability import Probability
 from glmheads.numerics.stirling import remainder, remainder_slope
 
@@ -49,8 +50,8 @@ class Split(NamedTuple):
         n = self.a + self.b
         total = remainder_slope(n, self.log_n)
         return (
-            remainder_slope(self.a, self.log_a) - (self.a * total + self.b / 2) * (1 / n),
-            remainder_slope(self.b, self.log_b) - (self.b * total + self.a / 2) * (1 / n),
+            remainder_slope(self.a, self.log_a) - (self.a * total + self.b / 2) * reciprocal(n),
+            remainder_slope(self.b, self.log_b) - (self.b * total + self.a / 2) * reciprocal(n),
         )
 
     def log_kernel(self) -> Array:

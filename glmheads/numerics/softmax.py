@@ -4,6 +4,7 @@ The normaliser is held as 1 + rest, and a small rest is never added to the 1. On
 mostly that of storing examples-by-classes arrays, so each function stores only one.
 """
 
+import math
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from jax import Array, lax
 
 from glmheads.numerics.derivatives import differentiate_as, gate
 from glmheads.numerics.elementary import times
+from glmheads.numerics.fusion import row_max, row_sum, row_sums
 
 
 def _shift(logits: Array, peak: Array) -> Array:
@@ -19,53 +21,65 @@ def _shift(logits: Array, peak: Array) -> Array:
     return jnp.where(jnp.isposinf(logits), 0, logits - peak)
 
 
-def row_sums(*terms: Array) -> list[Array]:
-    """Several sums over the last axis, which is kept, in one pass that stores none of the terms."""
-    zeros = tuple(jnp.zeros((), x.dtype) for x in terms)
-    sums = lax.reduce(terms, zeros, lambda a, b: jax.tree.map(jnp.add, a, b), [terms[0].ndim - 1])
-    return [total[..., None] for total in sums]
-
-
 def one_hot(labels: Array, like: Array) -> Array:
     """Marks each label's place along the last axis of `like`."""
     return labels[..., None] == lax.broadcasted_iota(labels.dtype, like.shape, like.ndim - 1)
 
 
+@jax.custom_jvp
+def pick(vectors: Array, labels: Array) -> Array:
+    """Each label's element of its vector. Its gradient is a fused select, not a scatter."""
+    index = labels.astype(jnp.int32)[..., None]
+    return jnp.take_along_axis(vectors, index, -1, mode="clip")[..., 0]
+
+
+@pick.defjvp
+def _pick_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    vectors, labels = primals
+    return pick(vectors, labels), jnp.where(one_hot(labels, vectors), tangents[0], 0).sum(-1)
+
+
 def _below_peak(logits: Array) -> tuple[Array, Array]:
     """The shifted logits, and their exponentials with those at the peak left out."""
-    shifted = _shift(logits, logits.max(-1, keepdims=True))
+    shifted = _shift(logits, row_max(logits))
     return shifted, jnp.exp(jnp.where(shifted == 0, -jnp.inf, shifted))
 
 
-def _log_softmax(logits: Array) -> tuple[Array, Array]:
-    """The log-probabilities, and a mark on the class that holds over half, if there is one."""
+def _rest(shifted: Array, lesser: Array, *others: Array) -> list[Array]:
+    """The normaliser minus 1, and then the sums of any other terms."""
+    ties, *sums = row_sums((shifted == 0).astype(shifted.dtype), *others)
+    return [row_sum(lesser) + (ties - 1), *sums]
+
+
+def softmax_with_log(logits: Array) -> tuple[Array, Array]:
+    """The probabilities and their logarithms, from one exponential. Not for differentiating."""
     shifted, lesser = _below_peak(logits)
-    ties = (shifted == 0).sum(-1, keepdims=True, dtype=jnp.int32).astype(logits.dtype)
-    rest = lesser.sum(-1, keepdims=True) + (ties - 1)
-    return shifted - jnp.log1p(rest), (shifted == 0) & (rest < 1)
+    (rest,) = _rest(shifted, lesser)
+    return jnp.where(shifted == 0, 1, lesser) * (1 / (1 + rest)), shifted - jnp.log1p(rest)
 
 
 @jax.custom_jvp
 def log_softmax(logits: Array) -> Array:
     """The log-probabilities, to full relative accuracy in value and first derivative."""
-    return _log_softmax(logits)[0]
+    return softmax_with_log(logits)[1]
 
 
 @log_softmax.defjvp
 def _log_softmax_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (logits,), (step,) = primals, tangents
-    log_p, leader = log_softmax(logits), _log_softmax(lax.stop_gradient(logits))[1]
-    # Measured against the leader's step, no slope is formed as 1 - p.
+    log_p = log_softmax(logits)
+    leader = log_p > math.log(0.6)
+    # Measured against the step of a class that holds most of the mass, no slope is formed as 1 - p.
     step = jnp.where(leader, 0, step - jnp.where(leader, step, 0).sum(-1, keepdims=True))
     return log_p, step - (jnp.exp(log_p) * step).sum(-1, keepdims=True)
 
 
 def _of_labels(logits: Array, y: Array) -> tuple[Array, Array]:
     """The cross-entropy and its gradient, for labels."""
-    peak, true = logits.max(-1, keepdims=True), one_hot(y, logits)
+    peak, true = row_max(logits), one_hot(y, logits)
     wrong = jnp.exp(jnp.where(true, -jnp.inf, _shift(logits, peak)))
-    rest = wrong.sum(-1, keepdims=True)
-    own = _shift(jnp.take_along_axis(logits, y.astype(jnp.int32)[..., None], -1, mode="clip"), peak)
+    rest = row_sum(wrong)
+    own = _shift(pick(logits, y)[..., None], peak)
     total = rest + jnp.exp(own)
     value = jnp.where(own == 0, jnp.log1p(rest), jnp.log(total) - own)
     return value[..., 0], jnp.where(true, -rest, wrong) * (1 / total)
@@ -73,9 +87,8 @@ def _of_labels(logits: Array, y: Array) -> tuple[Array, Array]:
 
 def _of_vectors(logits: Array, y: Array) -> tuple[Array, Array]:
     """The cross-entropy and its gradient, for probabilities or counts."""
-    (shifted, lesser), mass = _below_peak(logits), y.sum(-1)[..., None]
-    gain, ties = row_sums(times(y, shifted), (shifted == 0).astype(y.dtype))
-    rest = lesser.sum(-1, keepdims=True) + (ties - 1)
+    shifted, lesser = _below_peak(logits)
+    rest, gain, mass = _rest(shifted, lesser, times(y, shifted), y)
     share = mass / (1 + rest)
     at_peak = jnp.where(rest < 1, (mass - y) - share * rest, share - y)
     value = mass * jnp.log1p(rest) - gain
@@ -90,14 +103,10 @@ def softmax_cross_entropy(logits: Array, y: Array) -> Array:
 
 def _softmax_cross_entropy_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     (logits, y), (of_logits, of_y) = primals, tangents
-    value, log_p, vectors = (
-        softmax_cross_entropy(logits, y),
-        log_softmax(logits),
-        y.ndim == logits.ndim,
-    )
-    step = jnp.zeros_like(value)
+    log_p, vectors = log_softmax(logits), y.ndim == logits.ndim
+    value, slope = (_of_vectors if vectors else _of_labels)(*lax.stop_gradient(primals))
+    value, step = differentiate_as(value, softmax_cross_entropy(logits, y)), jnp.zeros_like(value)
     if isinstance(of_logits, Array):
-        slope = (_of_vectors if vectors else _of_labels)(*lax.stop_gradient(primals))[1]
         plain = y.sum(-1, keepdims=True) * jnp.exp(log_p) - y if vectors else jnp.exp(log_p)
         step = (differentiate_as(slope, plain) * of_logits).sum(-1)
     if isinstance(of_y, Array) and vectors:

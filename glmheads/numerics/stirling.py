@@ -12,13 +12,14 @@ from jax.scipy.special import gammaln
 from glmheads.numerics._tables import LOG_FACTORIAL, STIRLING, STUDENT_LARGE, STUDENT_SMALL
 from glmheads.numerics.derivatives import Sloped, gate, with_slopes
 from glmheads.numerics.elementary import LOG_2PI, log_count
+from glmheads.numerics.fusion import reciprocal
 from glmheads.numerics.polynomials import chebyshev
 
 
 def _split(x: Array) -> tuple[Array, Array, Array]:
     """Which table serves x, and each table's argument, kept inside [0, 1]."""
     large = x >= 1
-    return large, jnp.where(large, 1 / gate(large, x), 1), jnp.where(large, 1, x)
+    return large, jnp.where(large, reciprocal(gate(large, x)), 1), jnp.where(large, 1, x)
 
 
 def remainder_slope(x: Array, log_x: Array) -> Array:
@@ -46,9 +47,10 @@ def log_factorial(x: Array) -> Array:
     return jnp.where(large, gammaln(1 + x), small * chebyshev(LOG_FACTORIAL, small))
 
 
-def student_normaliser(df: Array, log_df: Array) -> tuple[Array, Array]:
+def student_normaliser(df: Array, log_df: Array, inverse: Array) -> tuple[Array, Array]:
     """log(Gamma(h + 1/2) / (Gamma(h) sqrt(h))) at h = df / 2, and its slope in log(df)."""
-    large, u, small = _split(df)
+    large, _, small = _split(df)
+    u = jnp.where(large, inverse, 1)
     above = chebyshev(STUDENT_LARGE, u)
     value = jnp.where(large, u * above, chebyshev(STUDENT_SMALL, small) + log_df / 2)
     slope = -u * (above + u * chebyshev(STUDENT_LARGE, u, 1))

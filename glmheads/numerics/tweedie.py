@@ -36,23 +36,27 @@ def _log_series(term: Term, log_centre: Array, alpha: Array, decay: Array | floa
     step = jnp.where(smooth, jnp.sqrt(variance * (16 / (depth + 8))), 1)
     nearest = jnp.maximum(jnp.round(centre), 1)
 
-    def pair(k: Array) -> Array:
-        offset = jnp.stack([k * step, -(k + 1) * step])
-        middle, log_middle, continuous = centre[None], log_centre[None], smooth[None]
-        n = jnp.where(continuous, middle, nearest[None]) + offset
-        gap, inside = jnp.where(continuous, -offset, middle - n), n > 0.5
-        n = jnp.where(inside, n, 1)
-        terms = jnp.where(inside, term(n, jnp.log(n), gap, log_middle - jnp.log(n)), -jnp.inf)
-        return log_add(terms[0], terms[1])
-
     def add(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        k, total, _ = state
-        latest = pair(k)
+        """Each element walks down from the centre, then up. Its index is NaN once it is done."""
+        count, index, total = state
+        n = jnp.where(smooth, centre, nearest) + index * step
+        gap, inside = jnp.where(smooth, -index * step, centre - n), n > 0.5
+        n = jnp.where(inside, n, 1)
+        latest = jnp.where(inside, term(n, jnp.log(n), gap, log_centre - jnp.log(n)), -jnp.inf)
         total = log_add(total, latest)
-        return k + 1, total, (latest > total - depth).any()
+        matters, down = latest > total - depth, index <= 0
+        onward = jnp.where(
+            down,
+            jnp.where(matters & (n - step > 0.5), index - 1, 1),
+            jnp.where(matters, index + 1, jnp.nan),
+        )
+        return count + 1, lax.stop_gradient(onward), total
 
-    start = jnp.zeros((), alpha.dtype), jnp.full_like(centre, -jnp.inf), jnp.array(True)
-    total = lax.while_loop(lambda state: state[2] & (state[0] < _MOST_STEPS), add, start)[1]
+    def unfinished(state: tuple[Array, Array, Array]) -> Array:
+        return (state[0] < _MOST_STEPS) & ~jnp.isnan(state[1]).all()
+
+    start = jnp.array(0), jnp.zeros_like(centre), jnp.full_like(centre, -jnp.inf)
+    total = lax.while_loop(unfinished, add, start)[2]
     return total + jnp.log(step)
 
 
@@ -62,8 +66,8 @@ def log_normaliser(log_centre: Array, log_alpha: Array) -> Array:
     alpha = jnp.exp(log_alpha)
 
     def term(n: Array, log_n: Array, gap: Array, log_ratio: Array) -> Array:
-        remainders = remainder(n, log_n) + remainder(n * alpha[None], log_n + log_alpha[None])
-        return -(1 + alpha[None]) * half_deviance(n, gap, log_ratio) - remainders
+        remainders = remainder(n, log_n) + remainder(n * alpha, log_n + log_alpha)
+        return -(1 + alpha) * half_deviance(n, gap, log_ratio) - remainders
 
     return _log_series(term, log_centre, alpha, 1 + alpha) + log_alpha / 2 - LOG_2PI
 
@@ -71,19 +75,17 @@ def log_normaliser(log_centre: Array, log_alpha: Array) -> Array:
 @pointwise
 def log_tail(side: Array, log_centre: Array, log_alpha: Array, t: Array) -> Array:
     """log P(Y > y) where `side` is 1, else log P(0 < Y <= y), for t = log(y / mean)."""
-    alpha, centre = jnp.exp(log_alpha)[None], jnp.exp(log_centre)[None]
+    alpha, centre = jnp.exp(log_alpha), jnp.exp(log_centre)
     # The Poisson mean and the gamma argument over alpha, as log ratios to the centre.
-    of_rate, of_size = -t[None] * alpha / (1 + alpha), t[None] / (1 + alpha)
+    of_rate, of_size = -t * alpha / (1 + alpha), t / (1 + alpha)
 
     def term(n: Array, log_n: Array, gap: Array, log_ratio: Array) -> Array:
         log_mass = (
             gamma_log_kernel(n, log_n, gap + centre * expm1(of_rate), log_ratio + of_rate) - log_n
         )
-        size = jnp.broadcast_to(alpha * jnp.exp(log_centre[None] + of_size), n.shape)
+        size = alpha * jnp.exp(log_centre + of_size)
         excess = alpha * (gap + centre * expm1(of_size))
-        lower, upper = gamma_tails(
-            n * alpha, log_n + log_alpha[None], size, excess, log_ratio + of_size
-        )
-        return log_mass + jnp.where(side[None] > 0, upper, lower)
+        lower, upper = gamma_tails(n * alpha, log_n + log_alpha, size, excess, log_ratio + of_size)
+        return log_mass + jnp.where(side > 0, upper, lower)
 
-    return _log_series(term, log_centre, alpha[0], 1.0)
+    return _log_series(term, log_centre, alpha, 1.0)

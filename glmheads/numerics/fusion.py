@@ -1,0 +1,92 @@
+"""Plain arithmetic, spelt so that XLA's CPU backend stores fewer arrays on the way.
+
+Stored arrays dominate the time of a loss, and steeply so once they pass 32 MB, where the allocator
+starts to map fresh pages for every call.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from glmheads.numerics.derivatives import Sloped, with_slopes
+
+# Below this many values, storing them all costs less than the code that folding adds.
+_FOLD_FROM = 2**17
+
+
+def fence(x: Array) -> Array:
+    """Returns `x` unchanged, but keeps XLA from merging its arithmetic into a later reduction.
+
+    On CPU that merger splits one fused loop into dozens of passes over memory.
+    """
+    info = jnp.finfo(x.dtype)
+    return lax.reduce_precision(x, info.nexp, info.nmant)
+
+
+@with_slopes
+def reciprocal(x: Array) -> Sloped:
+    """1 / x for x > 0, by Newton's method. XLA would store a quotient that is used twice."""
+    info = jnp.finfo(x.dtype)
+    kind, seed, steps = (
+        (jnp.int32, 0x7EF311C7, 3) if info.bits == 32 else (jnp.int64, 0x7FDE623822FC16E6, 4)
+    )
+    capped = jnp.minimum(x, info.max / 16)
+    value = lax.bitcast_convert_type(seed - lax.bitcast_convert_type(capped, kind), x.dtype)
+    for _ in range(steps):
+        value += value * (1 - capped * value)
+    return value, lambda: (-(reciprocal(x) ** 2),)
+
+
+def is_narrow(x: Array) -> bool:
+    """Whether the last axis is so short that taking its columns one by one beats a reduction."""
+    return x.shape[-1] <= 16
+
+
+def _columns(x: Array) -> list[Array]:
+    return [x[..., k : k + 1] for k in range(x.shape[-1])]
+
+
+def row_max(x: Array) -> Array:
+    """The maximum over the last axis, which is kept."""
+    return fence(
+        functools.reduce(jnp.maximum, _columns(x)) if is_narrow(x) else x.max(-1, keepdims=True)
+    )
+
+
+def row_sum(x: Array) -> Array:
+    """The sum over the last axis, which is kept."""
+    return functools.reduce(jnp.add, _columns(x)) if is_narrow(x) else x.sum(-1, keepdims=True)
+
+
+def row_sums(*terms: Array) -> list[Array]:
+    """Several of `row_sum`, in one pass that stores none of the terms."""
+    if is_narrow(terms[0]):
+        return [row_sum(x) for x in terms]
+    zeros = tuple(jnp.zeros((), x.dtype) for x in terms)
+    sums = lax.reduce(terms, zeros, lambda a, b: jax.tree.map(jnp.add, a, b), [terms[0].ndim - 1])
+    return [total[..., None] for total in sums]
+
+
+def total(values: Array, light: bool) -> Array:
+    """The sum of all values.
+
+    Storing them is most of the cost of a `light` loss on CPU. Adding four quarters first stores a
+    quarter as many, at the price of four copies of the loss's code.
+    """
+
+    def plain(values: Array) -> Array:
+        return fence(values).sum()
+
+    def folded(values: Array) -> Array:
+        quarter = values.size // 4
+        *parts, rest = jnp.split(values.ravel(), [quarter * k for k in (1, 2, 3, 4)])
+        return plain((parts[0] + parts[1]) + (parts[2] + parts[3])) + plain(rest)
+
+    # Quarters of a sharded array would lie on different devices.
+    return (folded if light and values.size >= _FOLD_FROM and _one_cpu() else plain)(values)
+
+
+def _one_cpu() -> bool:
+    return jax.default_backend() == "cpu" and jax.device_count() == 1
