@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from glmheads.numerics.fusion import is_narrow, row_sum
+from glmheads.numerics.fusion import row_min, row_sum
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,8 @@ class Vectors:
         if not self.normalised:
             return self.elements.contains(x).all(-1)
         x = jnp.asarray(x)
-        if is_narrow(x):
-            total = row_sum(jnp.where(self.elements.contains(x), x, jnp.nan))[..., 0]
-        else:
-            total = jnp.where(self.elements.contains(x.min(-1)), x.sum(-1), jnp.nan)
-        # Wide enough for probabilities that were computed in bfloat16.
-        return abs(total - 1) <= 2**-7
+        # The tolerance is wide enough for probabilities that were computed in bfloat16.
+        return (self.elements.contains(row_min(x)) & (abs(row_sum(x) - 1) <= 2**-7))[..., 0]
 
     def __str__(self) -> str:
         return f"vectors of {self.elements}" + (" that sum to 1" if self.normalised else "")

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import pytest
 
@@ -20,6 +21,14 @@ MODIFIED = [
     ZeroInflated(Mixture("poisson", 2)),
     Mixture(Hurdle("lognormal"), 2),
 ]
+
+
+@pytest.fixture(autouse=True)
+def _compile_quickly():
+    """These checks run each program once. The accuracy tests cover the optimised code."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, *MODIFIED], ids=lambda f: getattr(f, "name", f))

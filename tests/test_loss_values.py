@@ -173,6 +173,7 @@ def _peer_cases():
 
 @pytest.mark.parametrize(("ours", "theirs", "x", "y"), _peer_cases())
 def test_values_and_gradients_agree_with_optax(lenient_ranks, ours, theirs, x, y):
+    x, y = jax.device_put((x, y))
     np.testing.assert_allclose(ours(x, y), theirs(x, y), 1e-4, 1e-6)
     slopes = [jax.grad(lambda x, f=f: f(x, y).sum())(x) for f in (ours, theirs)]
     np.testing.assert_allclose(*slopes, 1e-4, 1e-6)

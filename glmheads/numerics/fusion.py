@@ -5,6 +5,7 @@ starts to map fresh pages for every call.
 """
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -39,30 +40,35 @@ def reciprocal(x: Array) -> Sloped:
     return value, lambda: (-(reciprocal(x) ** 2),)
 
 
-def is_narrow(x: Array) -> bool:
+def _is_narrow(x: Array) -> bool:
     """Whether the last axis is so short that taking its columns one by one beats a reduction."""
     return x.shape[-1] <= 16
 
 
-def _columns(x: Array) -> list[Array]:
-    return [x[..., k : k + 1] for k in range(x.shape[-1])]
+def _over_columns(combine: Callable[[Array, Array], Array], x: Array) -> Array:
+    value = functools.reduce(combine, (x[..., k : k + 1] for k in range(x.shape[-1])))
+    # XLA stores a quotient, even by 1. It would otherwise repeat all this for every column.
+    return value / jnp.where(jnp.isnan(value), 2, 1).astype(x.dtype)
 
 
 def row_max(x: Array) -> Array:
     """The maximum over the last axis, which is kept."""
-    return fence(
-        functools.reduce(jnp.maximum, _columns(x)) if is_narrow(x) else x.max(-1, keepdims=True)
-    )
+    return _over_columns(jnp.maximum, x) if _is_narrow(x) else fence(x.max(-1, keepdims=True))
+
+
+def row_min(x: Array) -> Array:
+    """The minimum over the last axis, which is kept."""
+    return _over_columns(jnp.minimum, x) if _is_narrow(x) else x.min(-1, keepdims=True)
 
 
 def row_sum(x: Array) -> Array:
     """The sum over the last axis, which is kept."""
-    return functools.reduce(jnp.add, _columns(x)) if is_narrow(x) else x.sum(-1, keepdims=True)
+    return _over_columns(jnp.add, x) if _is_narrow(x) else x.sum(-1, keepdims=True)
 
 
 def row_sums(*terms: Array) -> list[Array]:
     """Several of `row_sum`, in one pass that stores none of the terms."""
-    if is_narrow(terms[0]):
+    if _is_narrow(terms[0]):
         return [row_sum(x) for x in terms]
     zeros = tuple(jnp.zeros((), x.dtype) for x in terms)
     sums = lax.reduce(terms, zeros, lambda a, b: jax.tree.map(jnp.add, a, b), [terms[0].ndim - 1])

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from glmheads.numerics.derivatives import differentiate_as, gate
 from glmheads.numerics.elementary import times
-from glmheads.numerics.fusion import row_max, row_sum, row_sums
+from glmheads.numerics.fusion import fence, row_max, row_sum, row_sums
 
 
 def _shift(logits: Array, peak: Array) -> Array:
@@ -76,9 +76,9 @@ def _log_softmax_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Arr
 
 def _of_labels(logits: Array, y: Array) -> tuple[Array, Array]:
     """The cross-entropy and its gradient, for labels."""
-    peak, true = row_max(logits), one_hot(y, logits)
+    peak, true = fence(logits.max(-1, keepdims=True)), one_hot(y, logits)
     wrong = jnp.exp(jnp.where(true, -jnp.inf, _shift(logits, peak)))
-    rest = row_sum(wrong)
+    rest = wrong.sum(-1, keepdims=True)
     own = _shift(pick(logits, y)[..., None], peak)
     total = rest + jnp.exp(own)
     value = jnp.where(own == 0, jnp.log1p(rest), jnp.log(total) - own)
