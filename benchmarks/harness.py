@@ -80,6 +80,7 @@ def race(
     tolerance: float | None = 1e-3,
     budget: float = 0.25,
     rounds: int = 5,
+    slowest: float = float("inf"),
 ) -> Result:
     """Times each contender for about `budget` seconds, in interleaved bursts.
 
@@ -90,18 +91,24 @@ def race(
         tolerance: How closely their outputs must agree, or None for random ones.
         budget: Seconds per contender.
         rounds: How many times each contender gets a turn.
+        slowest: A contender whose first call takes more seconds than this is not timed again.
     """
-    outputs = {name: _finish(call()) for name, call in contenders.items()}
+    outputs, first = {}, {}
+    for name, call in contenders.items():
+        start = time.perf_counter()
+        outputs[name] = _finish(call())
+        first[name] = time.perf_counter() - start
     if tolerance is not None:
         check_agreement(case, outputs, tolerance)
     del outputs
+    times = {name: [first[name]] if first[name] > slowest else [] for name in contenders}
+    contenders = {name: call for name, call in contenders.items() if not times[name]}
     # A fast call is repeated before waiting for it, as in a training loop. Otherwise its time
     # would be that of waking a thread.
     repeats = {
-        name: 50 if _seconds(call, 1) < 1e-3 and _seconds(call, 10) < 1e-4 else 1
+        name: 50 if budget and _seconds(call, 1) < 1e-3 and _seconds(call, 10) < 1e-4 else 1
         for name, call in contenders.items()
     }
-    times = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
             # Lets the previous contender's worker threads stop spinning.

@@ -3,28 +3,39 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from glmheads import activations, domains, families, links, losses
+from glmheads import activations, domains, families, links, losses, metrics
 from glmheads.families import Censored, Family, Prediction, get_family
+from glmheads.fitting.compare import Comparison, compare
 from glmheads.fitting.data import Targets
+from glmheads.fitting.errors import BoundaryWarning, FitError
+from glmheads.fitting.fit import fit
+from glmheads.fitting.result import FitResult
 from glmheads.links import Link, Power, get_link
 
 if TYPE_CHECKING:
-    from glmheads import linen, testing
-    from glmheads.heads.nnx import GLMHead, make_head, make_quantile_head
+    from glmheads import linen, plot, testing
+    from glmheads.heads.nnx import GLMHead, calibrate, make_head, make_quantile_head, refit
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BoundaryWarning",
     "Censored",
+    "Comparison",
     "Family",
+    "FitError",
+    "FitResult",
     "GLMHead",
     "Link",
     "Power",
     "Prediction",
     "Targets",
     "activations",
+    "calibrate",
+    "compare",
     "domains",
     "families",
+    "fit",
     "get_family",
     "get_link",
     "linen",
@@ -32,6 +43,9 @@ __all__ = [
     "losses",
     "make_head",
     "make_quantile_head",
+    "metrics",
+    "plot",
+    "refit",
     "testing",
 ]
 
@@ -40,7 +54,10 @@ _LAZY = {
     "GLMHead": "heads.nnx",
     "make_head": "heads.nnx",
     "make_quantile_head": "heads.nnx",
+    "refit": "heads.nnx",
+    "calibrate": "heads.nnx",
     "linen": "linen",
+    "plot": "plot",
     "testing": "testing",
 }
 

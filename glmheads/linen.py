@@ -1,5 +1,5 @@
 """The heads for Flax Linen."""
 
-from glmheads.heads.linen import GLMHead, make_head, make_quantile_head
+from glmheads.heads.linen import GLMHead, calibrate, make_head, make_quantile_head, refit
 
-__all__ = ["GLMHead", "make_head", "make_quantile_head"]
+__all__ = ["GLMHead", "calibrate", "make_head", "make_quantile_head", "refit"]

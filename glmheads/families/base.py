@@ -20,9 +20,10 @@ from glmheads.families.distribution import Params
 from glmheads.families.parameter import Parameter
 from glmheads.families.prediction import Prediction
 from glmheads.families.sample import Guess, Sample
-from glmheads.links import Link
+from glmheads.links import Identity, Link, Linked
 from glmheads.numerics.probability import Tails
 from glmheads.numerics.sampling import uniform_tails
+from glmheads.numerics.softmax import one_hot
 
 LinkChoice = str | Link | Mapping[str, str | Link] | None
 
@@ -150,8 +151,26 @@ class Family(Value, abc.ABC):
         return knots if kink is None else jnp.concatenate([knots, kink[None]])
 
     def log_classes(self, p: Params) -> Array | None:
-        """Each outcome's log-probability on a last axis, for a family that takes soft labels."""
+        """Each outcome's log-probability on a last axis, for a family that classifies."""
         return None
+
+    def saturated(self, p: Params, y: Array) -> Params | None:
+        """The parameters with the first set to fit y exactly, or None if there is no deviance."""
+        first, trials = self.parameters[0], distribution.trials_of(p)
+        if first.vector is None:
+            return p | {
+                first.name: Linked(y if trials is None else y / jnp.maximum(trials, 1), Identity())
+            }
+        shares = (
+            y if y.ndim == p[first.name].eta.ndim else one_hot(y, p[first.name].eta).astype(y.dtype)
+        )
+        return p | {
+            first.name: Linked(jnp.log(shares + ~shares.any(-1, keepdims=True)), first.link)
+        }
+
+    def dispersion(self, p: Params) -> Array | float:
+        """The factor phi by which a classical GLM scales its variance function."""
+        return 1.0
 
     def largest(self, classes: int | None, trials: Array | None) -> Array | float:
         """The upper end of a scalar support."""
@@ -208,6 +227,11 @@ class Family(Value, abc.ABC):
     def parameter_names(self) -> list[str]:
         """The parameters' names, in order."""
         return [one.name for one in self.parameters]
+
+    @property
+    def kinked(self) -> bool:
+        """Whether the density has a corner, which exact fits must round off."""
+        return type(self).kink is not Family.kink
 
     @property
     def has_classes(self) -> bool:

@@ -6,7 +6,7 @@ from jax import Array
 from glmheads import links
 from glmheads.domains import CLOSED_UNIT, SIGNED_UNIT, SIGNS, Domain, labels
 from glmheads.families.base import Family
-from glmheads.families.distribution import Params
+from glmheads.families.distribution import Params, share_of_second
 from glmheads.families.parameter import Parameter, probability
 from glmheads.families.sample import Guess, Sample
 from glmheads.losses.classification import link_cross_entropy
@@ -24,8 +24,11 @@ class _TwoOutcomes(Family):
         return p[self.parameters[0].name].probability
 
     def log_density(self, p: Params, y: Array) -> Array:
-        share = (y - self.support.low) / self.support.step
+        share = share_of_second(self, y)
         return -link_cross_entropy(p[self.parameters[0].name], share)
+
+    def log_classes(self, p: Params) -> Array:
+        return jnp.stack(self._success(p).tails[::-1], -1)
 
     def log_tails(self, p: Params, y: Array) -> Tails:
         success = self._success(p)
@@ -53,6 +56,10 @@ class _TwoOutcomes(Family):
         success = self._success(p)
         return self.blank(p) + jnp.where(success.p > success.q, 1, self.support.low)
 
+    def saturated(self, p: Params, y: Array) -> Params:
+        share = share_of_second(self, y)
+        return {self.parameters[0].name: links.Linked(share, links.Identity())}
+
     def guess(self, sample: Sample) -> Guess:
         low, step = self.support.low, self.support.step
         return {
@@ -68,9 +75,6 @@ class Bernoulli(_TwoOutcomes):
     targets = CLOSED_UNIT
     parameters = (probability("probs"),)
     canonical = links.Logit()
-
-    def log_classes(self, p: Params) -> Array:
-        return jnp.stack(self._success(p).tails[::-1], -1)
 
 
 class Bipolar(_TwoOutcomes):

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from glmheads.families.base import Family
 
 Params = dict[str, Linked]
-"""A family's parameters by name, all broadcast to one batch. Trials are under `"trials"`."""
+"""A family's parameters by name, all broadcast to one batch.
+
+Trials are under `"trials"`. While `fit` rounds off a kink, its width is under `"rounding"`.
+"""
 
 
 def trials_of(p: Params) -> Array | None:
@@ -53,6 +56,12 @@ def ceil_to(support: Domain, y: Array) -> Array:
     """Rounds up to the points of a discrete support."""
     below = floor_to(support, y)
     return jnp.where(below < y, below + support.step, y)
+
+
+def share_of_second(family: "Family", y: Array) -> Array:
+    """For a family with two outcomes, a target as its share of the larger one."""
+    support = number_line(family)
+    return (y - support.low) / support.step
 
 
 def log_likelihood(family: "Family", p: Params, y: Any) -> Array:
@@ -91,13 +100,25 @@ def log_tails(family: "Family", p: Params, y: Array) -> Tails:
     )
 
 
+def _snapped(family: "Family", p: Params, lower: Array, upper: Array) -> tuple[Array, Array]:
+    """Moves an interval's ends inwards onto the support."""
+    support, (low, high) = number_line(family), bounds(family, p)
+    lower, upper = jnp.where(lower < low, low, lower), jnp.where(upper > high, high, upper)
+    return ceil_to(support, lower), floor_to(support, upper)
+
+
+def tails_at_ends(family: "Family", p: Params, lower: Array, upper: Array) -> tuple[Tails, Tails]:
+    """The log tails just before `lower`, and through `upper`."""
+    support, (lower, upper) = number_line(family), _snapped(family, p, lower, upper)
+    ends = jnp.stack([jnp.where(lower <= support.low, -jnp.inf, lower - support.step), upper])
+    cdf, survival = jax.vmap(functools.partial(log_tails, family, p))(ends)
+    return (cdf[0], survival[0]), (cdf[1], survival[1])
+
+
 def log_between(family: "Family", p: Params, lower: Array, upper: Array) -> Array:
     """log P(lower <= Y <= upper), for a family whose density is smooth but for one kink."""
-    support, (low, high) = number_line(family), bounds(family, p)
-    lower = ceil_to(support, jnp.where(lower < low, low, lower))
-    upper = floor_to(support, jnp.where(upper > high, high, upper))
-    ends = jnp.stack([jnp.where(lower <= low, -jnp.inf, lower - support.step), upper])
-    cdf, survival = jax.vmap(functools.partial(log_tails, family, p))(ends)
+    support, tails = number_line(family), tails_at_ends(family, p, lower, upper)
+    lower, upper = _snapped(family, p, lower, upper)
 
     def rule(args: tuple[Params, Array, Array]) -> tuple[Array, Array]:
         p, lower, upper = args
@@ -114,7 +135,6 @@ def log_between(family: "Family", p: Params, lower: Array, upper: Array) -> Arra
     def log_density(args: tuple[Params, Array, Array], y: Array) -> Array:
         return family.log_density(args[0], y)
 
-    tails = (cdf[0], survival[0]), (cdf[1], survival[1])
     mass = log_interval(*tails, log_density, rule, (p, lower, upper))
     return jnp.where(lower > upper, -jnp.inf, mass)
 
@@ -174,3 +194,12 @@ def _solved_quantile_jvp(family: "Family", primals: Any, tangents: Any) -> tuple
 
     _, step, log_tail = jax.jvp(excess, primals, tangents, has_aux=True)
     return y, -step * jnp.exp(log_tail - family.log_density(primals[0], y))
+
+
+def unit_deviance(family: "Family", p: Params, y: Any) -> Array | None:
+    """Twice the log-likelihood that an exact fit would gain, times the dispersion, if defined."""
+    exact = None if isinstance(y, Censored) else family.saturated(p, y)
+    if exact is None:
+        return None
+    gain = family.log_density(exact, y) - family.log_density(p, y)
+    return 2 * family.dispersion(p) * gain

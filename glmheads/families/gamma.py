@@ -52,6 +52,9 @@ class Gamma(Family):
     def sample(self, p: Params, key: Array) -> Array:
         return p["mean"].value * jnp.exp(sampling.log_unit_gamma(key, 1 / p["dispersion"].value))
 
+    def dispersion(self, p: Params) -> Array:
+        return p["dispersion"].value
+
     def guess(self, sample: Sample) -> Guess:
         return {"mean": sample.mean(), "dispersion": sample.variance() / sample.mean() ** 2}
 

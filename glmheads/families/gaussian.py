@@ -35,6 +35,9 @@ class Gaussian(LocationScale):
         loc = p["loc"].value
         return loc + p["scale"].value * jax.random.normal(key, loc.shape, loc.dtype)
 
+    def dispersion(self, p: Params) -> Array:
+        return p["scale"].value ** 2
+
     def guess(self, sample: Sample) -> Guess:
         return {"loc": sample.mean(), "scale": self.spread(sample)}
 

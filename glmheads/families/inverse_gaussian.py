@@ -90,6 +90,9 @@ class InverseGaussian(Family):
         larger = sampling.uniform_tails(second, z)[0] < logistic(-spread).log_p
         return jnp.exp(log_mean + jnp.where(larger, spread, -spread))
 
+    def dispersion(self, p: Params) -> Array:
+        return p["dispersion"].value
+
     def guess(self, sample: Sample) -> Guess:
         mean = sample.mean()
         dispersion = sample.mean((sample.y / mean - 1) ** 2 / sample.y)

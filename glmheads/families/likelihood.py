@@ -1,6 +1,7 @@
 """A family's negative log-likelihood, under the rules that every loss follows."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -10,7 +11,7 @@ from jax import Array
 from glmheads import domains
 from glmheads.arrays import Data, Shape, as_array, check_shape, float_type, stage
 from glmheads.families.censored import Censored, as_targets
-from glmheads.families.distribution import log_likelihood, number_line
+from glmheads.families.distribution import Params, log_likelihood, number_line
 from glmheads.families.prediction import Prediction, link_up
 from glmheads.losses import rules
 from glmheads.losses.catalogue import class_batch
@@ -30,6 +31,13 @@ _SUGGESTIONS = (
 )
 
 
+Formula = Callable[["Family", Params, Any], Array]
+
+
+def _negative_log_likelihood(family: "Family", p: Params, y: Any) -> Array:
+    return -log_likelihood(family, p, y)
+
+
 @dataclasses.dataclass(frozen=True)
 class Likelihood(rules.Objective):
     """A family's objective, whose inputs are predictors and whose targets are `(y, trials)`."""
@@ -37,10 +45,11 @@ class Likelihood(rules.Objective):
     family: "Family"
     vectors: bool
     classes: int | None
+    formula: Formula = _negative_log_likelihood
 
     def values(self, inputs: Any, targets: Any) -> Array:
         y, trials = targets
-        return -log_likelihood(self.family, link_up(self.family, inputs, trials), y)
+        return self.formula(self.family, link_up(self.family, inputs, trials), y)
 
     def accepts(self, targets: Any) -> Array:
         y, trials = targets
@@ -114,19 +123,18 @@ class NegativeLogLikelihood:
                 f"This is the nll of {self.family}, but the prediction is of {pred.family}. "
                 "Use `pred.family.nll`."
             )
-        y = as_targets(y)
-        batch, vectors = target_batch(self.family, pred.shape, pred.classes, y)
-        pred = pred[(None,) * len(batch)] if batch and not pred.shape else pred
-        return rules.score(
-            Likelihood(self.family, vectors, pred.classes),
-            pred.stored,
-            (y, pred.trials),
-            batch,
-            float_type([pred.eta, *jax.tree.leaves(y)]),
-            weights=weights,
-            where=where,
-            reduction=reduction,
-        )
+        keywords = rules.Rules(weights=weights, where=where, reduction=reduction)
+        return score_prediction(_negative_log_likelihood, pred, y, keywords)
+
+
+def score_prediction(formula: Formula, pred: Prediction, y: Data, keywords: rules.Rules) -> Array:
+    """Applies the rules for losses to `formula(family, p, y)`."""
+    y = as_targets(y)
+    batch, vectors = target_batch(pred.family, pred.shape, pred.classes, y)
+    pred = pred[(None,) * len(batch)] if batch and not pred.shape else pred
+    objective = Likelihood(pred.family, vectors, pred.classes, formula)
+    dtype = float_type([pred.eta, *jax.tree.leaves(y)])
+    return rules.score(objective, pred.stored, (y, pred.trials), batch, dtype, **keywords)
 
 
 def holds_vectors(family: "Family", y: Any, classes: int | None) -> bool:

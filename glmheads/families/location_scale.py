@@ -38,7 +38,16 @@ class LocationScale(Family):
         """The mean and variance of Z."""
 
     def log_density(self, p: Params, y: Array) -> Array:
-        return self.standard_log_density(p, standardise(y - p["loc"].value, p)) - p["scale"].log
+        def of_residual(residual: Array) -> Array:
+            return self.standard_log_density(p, standardise(residual, p)) - p["scale"].log
+
+        residual = y - p["loc"].value
+        if "rounding" not in p:
+            return of_residual(residual)
+        # Blends both sides at a distance that is never 0, so abs(r) becomes hypot(r, rounding).
+        reach = jnp.sqrt(residual**2 + p["rounding"].eta ** 2)
+        above, below = of_residual(reach), of_residual(-reach)
+        return (above + below) / 2 + residual / reach * (above - below) / 2
 
     def log_tails(self, p: Params, y: Array) -> Tails:
         return self.standard_tails(p, standardise(y - p["loc"].value, p))

@@ -54,6 +54,9 @@ class LogNormal(Family):
             centre + p["scale"].value * jax.random.normal(key, centre.shape, centre.dtype)
         )
 
+    def dispersion(self, p: Params) -> Array:
+        return p["scale"].value ** 2
+
     def guess(self, sample: Sample) -> Guess:
         log_y = np.log(sample.y)
         return {"median": np.exp(sample.mean(log_y)), "scale": np.sqrt(sample.variance(log_y))}

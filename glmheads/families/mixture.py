@@ -21,6 +21,7 @@ from glmheads.families.modifier import Modifier
 from glmheads.families.parameter import Parameter
 from glmheads.families.registry import get_family
 from glmheads.families.sample import Guess, Sample
+from glmheads.losses.catalogue import as_probabilities
 from glmheads.numerics.derivatives import align, gate
 from glmheads.numerics.elementary import (
     times,
@@ -29,7 +30,7 @@ from glmheads.numerics.probability import (
     Tails,
     smaller_first,
 )
-from glmheads.numerics.softmax import log_sum, one_hot
+from glmheads.numerics.softmax import log_sum
 
 
 class Mixture(Modifier):
@@ -63,9 +64,8 @@ class Mixture(Modifier):
         """The base's parameters, with the components on the first axis."""
         own = {name: p[name] for name in self.base.parameter_names}
         own = jax.tree.map(lambda eta: jnp.moveaxis(eta, -1, 0), own)
-        if "trials" in p:
-            own["trials"] = jax.tree.map(lambda n: jnp.stack([n] * self.components), p["trials"])
-        return own
+        shared = {name: p[name] for name in ("trials", "rounding") if name in p}
+        return own | jax.tree.map(lambda x: jnp.stack([x] * self.components), shared)
 
     def _each(self, formula: Callable[..., Any], p: Params, *args: Any) -> Any:
         """A formula of the base, for each component along a new first axis."""
@@ -101,12 +101,10 @@ class Mixture(Modifier):
     def log_density(self, p: Params, y: Array) -> Array:
         # A soft label scores the mixed probabilities, not each component's.
         if (log_classes := self.log_classes(p)) is not None:
-            if y.ndim < log_classes.ndim:
-                y = (
-                    one_hot(y, log_classes).astype(y.dtype)
-                    if self.has_classes
-                    else jnp.stack([1 - y, y], -1)
-                )
+            if not self.has_classes:
+                share = distribution.share_of_second(self, y)
+                y = jnp.stack([1 - share, share], -1)
+            y = as_probabilities(y, log_classes)
             return times(y, log_classes).sum(-1)
         return self._log_average(self.base.log_density, p, y)
 

@@ -44,11 +44,19 @@ class Modifier(Family):
         """The base's link."""
         return self.base.link
 
+    @property
+    def kinked(self) -> bool:
+        """Whether the base's density has a corner."""
+        return self.base.kinked
+
     def largest(self, classes: int | None, trials: Array | None) -> Array | float:
         return self.base.largest(classes, trials)
 
     def start(self, classes: int | None) -> dict[str, np.ndarray]:
         return super().start(classes) | self.base.start(classes)
+
+    def saturated(self, p: Params, y: Array) -> None:
+        return None
 
     def guess(self, sample: Sample) -> Guess:
         return self.base.guess(sample)

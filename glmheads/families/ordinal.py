@@ -122,6 +122,9 @@ class Ordinal(Family):
         even = self._cutpoints(np.full(classes, 1 / classes))
         return {"loc": np.zeros(()), "cutpoints": np.asarray(links.Ordered()(jnp.asarray(even)))}
 
+    def saturated(self, p: Params, y: Array) -> None:
+        return None
+
     def guess(self, sample: Sample) -> Guess:
         return {"cutpoints": self._cutpoints(sample.frequencies())}
 

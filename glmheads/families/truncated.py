@@ -105,10 +105,9 @@ class Truncated(Modifier):
 
     def rough_quantile(self, p: Params, level: Tails) -> Array:
         low, high = distribution.bounds(self, p)
-        ends = jnp.stack([jnp.where(self.atom, -jnp.inf, low - self.support.step), high])
-        cdf, survival = jax.vmap(functools.partial(distribution.log_tails, self.base, p))(ends)
-        kept = log_difference((cdf[0], survival[0]), (cdf[1], survival[1]))
-        within = log_add(cdf[0], level[0] + kept), log_add(survival[1], level[1] + kept)
+        before, through = distribution.tails_at_ends(self.base, p, low, high)
+        kept = log_difference(before, through)
+        within = log_add(before[0], level[0] + kept), log_add(through[1], level[1] + kept)
         guess = self.base.rough_quantile(p, within)
         inner = jnp.where(
             jnp.isinf(high),

@@ -115,6 +115,9 @@ class Tweedie(Family):
         total = POSITIVE.nearest(claims * jnp.exp(p["mean"].log - log_rate + noise))
         return jnp.where(claims == 0, 0, total)
 
+    def dispersion(self, p: Params) -> Array:
+        return p["dispersion"].value
+
     def guess(self, sample: Sample) -> Guess:
         mean, power = sample.positive(sample.mean()), self.parameters[2].fixed or 1.5
         return {"mean": mean, "dispersion": sample.variance() / mean ** np.asarray(power)}

@@ -45,21 +45,21 @@ def default_constant(family: Family, outputs: int, classes: int | None) -> Const
     return Constant(shift, jax.tree.map(np.ones_like, shift))
 
 
-def best_constant(family: Family, rows: Rows, classes: int | None) -> Constant:
-    """Fits every output of `rows`, whose batch is (examples, outputs)."""
+def best_constant(family: Family, rows: Rows, classes: int | None, refine: bool = True) -> Constant:
+    """Fits every output of `rows`, whose batch is (examples, outputs), or only guesses."""
     examples, outputs = rows.weights.shape
     width = max(1, _GROUP_SIZE // examples)
     with widest_floats(), np.errstate(all="ignore"):
         groups = [
-            _fit_group(family, jax.tree.map(lambda x, i=i: x[:, i : i + width], rows), classes)
+            _fit_group(family, rows.take(np.s_[:, i : i + width]), classes, refine)
             for i in range(0, outputs, width)
         ]
     return jax.tree.map(lambda *parts: np.concatenate(parts), *groups)
 
 
-def _fit_group(family: Family, rows: Rows, classes: int | None) -> Constant:
+def _fit_group(family: Family, rows: Rows, classes: int | None, refine: bool) -> Constant:
     first, offsets = family.parameters[0], dict(rows.offsets)
-    sample = Sample(_typical(family, rows.y), rows.weights, rows.trials, classes)
+    sample = Sample(typical_targets(family, rows.y), rows.weights, rows.trials, classes)
     varied: Any = (sample.variance() > 0).reshape(rows.weights.shape[1], -1).any(-1)
     net = sample
     if type(first.link) is links.Identity and first.name in offsets and not family.has_classes:
@@ -91,7 +91,7 @@ def _fit_group(family: Family, rows: Rows, classes: int | None) -> Constant:
 
     exact = family.exact_guess and not offsets and not isinstance(rows.y, Censored)
     # A mixture's best constant may be a spike on one value, so its components keep their spread.
-    if not exact and not first.components and varied.any():
+    if refine and not exact and not first.components and varied.any():
         shift = _refine(family, rows, classes, Constant(shift, units()), varied)
     return Constant(shift, units())
 
@@ -100,7 +100,7 @@ def _leading(x: Any, like: Any) -> Any:
     return x.reshape(x.shape + (1,) * (like.ndim - x.ndim))
 
 
-def _typical(family: Family, y: Any) -> np.ndarray:
+def typical_targets(family: Family, y: Any) -> np.ndarray:
     """A plausible exact value for each target that is censored."""
     if not isinstance(y, Censored):
         return y

@@ -2,18 +2,20 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import jax
 import numpy as np
 
 from glmheads.arrays import Data, Shape, is_traced
 from glmheads.domains import REAL
-from glmheads.families import Family
+from glmheads.families import Censored, Family
 from glmheads.families.assembly import read_offsets, read_trials
 from glmheads.families.censored import as_targets
 from glmheads.families.likelihood import check_targets
 from glmheads.losses.rules import selection
+
+_NOTHING = "No target is selected, so there is nothing to fit."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,6 +30,15 @@ class Targets:
     where: Data | None = None
 
 
+class Companions(TypedDict, total=False):
+    """The keywords of `Targets`."""
+
+    offset: Any
+    trials: Data | None
+    weights: Data | None
+    where: Data | None
+
+
 class Rows(NamedTuple):
     """NumPy arrays in float64, all broadcast to one batch. Left-out targets have weight 0."""
 
@@ -35,6 +46,10 @@ class Rows(NamedTuple):
     offsets: dict[str, np.ndarray]
     trials: np.ndarray | None
     weights: np.ndarray
+
+    def take(self, index: Any) -> "Rows":
+        """Indexes the batch."""
+        return jax.tree.map(lambda x: x[index], self)
 
     def reshape(self, *batch: int) -> "Rows":
         """Changes the batch's shape, keeping any class axes."""
@@ -56,7 +71,7 @@ def read_rows(family: Family, data: Targets, classes: int | None) -> Rows:
     weights = full(1.0 if weights is None else weights)
     weights = weights if where is None else np.where(full(where), weights, 0)
     if not math.prod(batch) or not weights.any():
-        raise ValueError("No target is selected, so there is nothing to fit.")
+        raise ValueError(_NOTHING)
 
     shapes = {one.name: one.vector_shape(classes) for one in family.parameters}
     offsets = read_offsets(family, data.offset, batch, classes)
@@ -68,3 +83,15 @@ def read_rows(family: Family, data: Targets, classes: int | None) -> Rows:
     trials = read_trials(family, data.trials, batch)
     y = jax.tree.map(lambda x: np.asarray(x, float), y)
     return Rows(y, offsets, None if trials is None else full(trials), weights)
+
+
+def selected_values(data: Targets) -> np.ndarray:
+    """The selected rows' targets before any family is known, with both bounds of censored ones."""
+    y = as_targets(data.y)
+    rows = (y.shape if isinstance(y, Censored) else np.shape(y))[:1]
+    keep = np.ones(rows, bool)
+    for mask in selection(data.weights, data.where, rows, np.dtype(float)):
+        keep &= True if mask is None else np.asarray(mask) != 0
+    if not keep.any():
+        raise ValueError(_NOTHING)
+    return np.concatenate([np.asarray(x, float)[keep] for x in jax.tree.leaves(y)])

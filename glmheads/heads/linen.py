@@ -1,7 +1,8 @@
 """The Flax Linen layer."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 import flax.linen as nn
@@ -13,7 +14,8 @@ from jax import Array
 from glmheads.arrays import Data, as_array
 from glmheads.families import Family, Prediction, get_family
 from glmheads.families.base import LinkChoice
-from glmheads.heads import core, quantiles
+from glmheads.fitting.data import Companions, Targets
+from glmheads.heads import core, quantiles, solving
 from glmheads.losses.rules import Rules
 
 
@@ -158,3 +160,55 @@ def make_quantile_head(levels: Sequence[float]) -> quantiles.QuantilePair[Quanti
     return quantiles.QuantilePair(
         _Layer(QuantileHead, family), quantiles.MeanPinball(family.levels)
     )
+
+
+def refit(
+    head: GLMHead,
+    variables: Mapping[str, Any],
+    features: Data,
+    y: Data,
+    *,
+    l2: float = 0.0,
+    **companions: Unpack[Companions],
+) -> dict[str, Any]:
+    """`glmheads.refit` for Linen: returns a copy of the head's own variables, solved."""
+    arrays = _read(head, variables)
+    return _written(
+        variables, solving.refit(head.layout, arrays, features, Targets(y, **companions), l2)
+    )
+
+
+def calibrate(
+    head: GLMHead,
+    variables: Mapping[str, Any],
+    features: Data,
+    y: Data,
+    **companions: Unpack[Companions],
+) -> dict[str, Any]:
+    """`glmheads.calibrate` for Linen: returns a copy of the head's own variables, solved."""
+    arrays = _read(head, variables)
+    return _written(
+        variables, solving.calibrate(head.layout, arrays, features, Targets(y, **companions))
+    )
+
+
+def _read(head: GLMHead, variables: Mapping[str, Any]) -> Any:
+    if "kernel" not in variables.get("params", {}):
+        raise ValueError(
+            "Give the head's own variables: `{collection: tree['head'] for collection, tree in "
+            "variables.items()}`, with the head's name in your model."
+        )
+    return head.apply(variables, 0, method="arrays")
+
+
+def _written(variables: Mapping[str, Any], arrays: core.Arrays) -> dict[str, Any]:
+    params = {
+        group: {
+            name: jax.tree.map(
+                functools.partial(solving.like, value=getattr(arrays, group)[name]), old
+            )
+            for name, old in values.items()
+        }
+        for group, values in variables["params"].items()
+    }
+    return {**variables, "params": params}

@@ -13,8 +13,8 @@ from jax import Array
 from glmheads.arrays import Data
 from glmheads.families import Family, Prediction, get_family
 from glmheads.families.base import LinkChoice
-from glmheads.fitting.data import Targets
-from glmheads.heads import core, quantiles
+from glmheads.fitting.data import Companions, Targets
+from glmheads.heads import core, quantiles, solving
 from glmheads.losses.rules import Rules
 
 _NO_METADATA: Mapping[str, Any] = types.MappingProxyType({})
@@ -176,3 +176,47 @@ def make_quantile_head(levels: Sequence[float]) -> quantiles.QuantilePair[Quanti
     return quantiles.QuantilePair(
         _Layer(QuantileHead, family), quantiles.MeanPinball(family.levels)
     )
+
+
+def refit(
+    head: GLMHead,
+    features: Data,
+    y: Data,
+    *,
+    l2: float = 0.0,
+    **companions: Unpack[Companions],
+) -> None:
+    """Solves the first parameter's kernel and bias exactly, in place, on the training data.
+
+    Dispersions stay as they are, since a network overfits its training residuals. On failure the
+    head is unchanged. The keywords are those of `fit`.
+    """
+    _write(head, solving.refit(*_read(head), features, Targets(y, **companions), l2))
+
+
+def calibrate(
+    head: GLMHead,
+    features: Data,
+    y: Data,
+    **companions: Unpack[Companions],
+) -> None:
+    """Solves the other parameters' biases or a classifier's temperature, in place.
+
+    Give it held-out data. On failure the head is unchanged. The keywords are those of `fit`.
+    """
+    _write(head, solving.calibrate(*_read(head), features, Targets(y, **companions)))
+
+
+def _read(head: GLMHead) -> tuple[core.Layout, core.Arrays]:
+    if not isinstance(head, GLMHead):
+        raise TypeError(
+            f"Expected an NNX head, such as `model.head`, but got {type(head).__name__}. "
+            "For Linen, use `gh.linen.refit(head, variables, ...)` and `gh.linen.calibrate`."
+        )
+    return head.layout, head.arrays()
+
+
+def _write(head: GLMHead, arrays: core.Arrays) -> None:
+    for variables, values in ((head.kernel, arrays.kernel), (head.bias, arrays.bias)):
+        for name, variable in variables.items():
+            variable[...] = solving.like(variable[...], values[name])

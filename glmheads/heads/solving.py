@@ -1,0 +1,180 @@
+"""Exact solutions for a trained head's own weights, as new arrays. The shells write them back."""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from glmheads.arrays import Data, as_array
+from glmheads.fitting import newton
+from glmheads.fitting.constant import free_parameters
+from glmheads.fitting.data import Rows, Targets, read_rows
+from glmheads.fitting.design import Design, read_design, read_features
+from glmheads.fitting.errors import BoundaryWarning, FitError, SeparationError
+from glmheads.fitting.fit import starting_point
+from glmheads.fitting.model import Model
+from glmheads.fitting.precision import widest_floats
+from glmheads.fitting.problem import Problem
+from glmheads.heads import core, quantiles
+
+# A feature is redundant if the others leave less than this share of its variance. A finer
+# difference would take weights too large for float32.
+_REDUNDANT = 1e-8
+# A feature that separates a few rows may move their predictor by about this many units.
+_REACH = 3.0
+
+
+def _in_float64(arrays: core.Arrays) -> core.Arrays:
+    return jax.tree.map(lambda x: np.array(x, float), arrays)
+
+
+def _outputs(
+    layout: core.Layout, arrays: core.Arrays, features: Data, data: Targets
+) -> Iterator[tuple[int, tuple[np.ndarray, list[str]], Rows]]:
+    """Yields each output's problem, with the head's present predictors as its offsets."""
+    if isinstance(layout.family, quantiles.Quantiles):
+        raise TypeError("A quantile head has no likelihood to solve.")
+    layout, features = dataclasses.replace(layout, dtype=None), as_array(features, "features")
+    rows, outputs = read_rows(layout.family, data, layout.classes), math.prod(layout.outputs)
+    pred = core.predict(layout, arrays, features, data.offset, data.trials)
+    if pred.shape != rows.weights.shape:
+        raise ValueError(
+            f"The features give predictions of shape {pred.shape}, but the targets have shape "
+            f"{rows.weights.shape}."
+        )
+    rows = rows._replace(offsets=jax.tree.map(np.asarray, pred.stored)).reshape(-1, outputs)
+    matrix = read_features(np.asarray(features).reshape(len(rows.weights), -1))
+    for output in np.flatnonzero(rows.weights.any(0)).tolist():
+        yield output, matrix, rows.take(np.s_[:, output])
+
+
+def _solve(problem: Problem, spread: float) -> tuple[np.ndarray, newton.Solution]:
+    """The change in each coordinate's intercept and slopes."""
+    solution = newton.solve(problem, np.zeros(problem.free.sum()), spread)
+    table = problem.table(solution.point.theta)
+    table[:, 0] -= table[:, 1:] @ problem.design.centre
+    return table, solution
+
+
+def refit(
+    layout: core.Layout, arrays: core.Arrays, features: Data, data: Targets, l2: float
+) -> core.Arrays:
+    """Solves the first parameter's kernel and bias, with everything else held."""
+    first, arrays = layout.family.parameters[0], _in_float64(arrays)
+    model, kernel = Model(layout.family, layout.classes, (first,), ()), arrays.kernel[first.name]
+    newton.check_size(model.width * (1 + len(kernel)))
+    basis = model.basis(first)
+    with widest_floats():
+        for output, matrix, rows in _outputs(layout, arrays, features, data):
+            own = slice(output * len(basis), (output + 1) * len(basis))
+            unit = arrays.unit[first.name][own]
+            design = read_design(*matrix, rows.weights, centred=layout.use_bias)
+            # Dead and duplicate features keep their weights, and the others make up for them.
+            design = design.without([] if l2 else list(design.dependent_columns(_REDUNDANT)))
+            _, units, spread = starting_point(model, design, rows._replace(offsets={}))
+            problem = Problem.of(model, design, rows, units, l2, layout.use_bias)
+            problem.anchor[:, 1:] = -((unit * kernel[design.columns, own]) @ basis).T
+            try:
+                table, _ = _solve(problem, spread)
+            except SeparationError as error:
+                table = _solve_restrained(problem, design, spread, error)
+            change = table.T @ basis.T / unit
+            kernel[design.columns, own] += change[1:]
+            if layout.use_bias:
+                arrays.bias[first.name][own] += change[0]
+    return arrays
+
+
+def _solve_restrained(
+    problem: Problem, design: Design, spread: float, error: SeparationError
+) -> np.ndarray:
+    """Copes with a unit that fires on a few rows of one outcome, as ReLU networks often have."""
+    if error.complete:
+        raise error
+    ridge = np.c_[0 * problem.units, np.outer(1 / problem.units, design.extent()) ** 2 / _REACH**2]
+    ridge *= problem.weight / len(design)
+    table, _ = _solve(dataclasses.replace(problem, ridge=ridge, anchor=0 * ridge), spread)
+    message = (
+        "A feature separates a few targets, so `refit` held the weights near their old values. "
+        "Set `l2` to choose the penalty."
+    )
+    warnings.warn(message, BoundaryWarning, stacklevel=4)
+    return table
+
+
+def calibrate(
+    layout: core.Layout, arrays: core.Arrays, features: Data, data: Targets
+) -> core.Arrays:
+    """Solves the other parameters' biases or, for a classifier with none, a temperature."""
+    family, arrays = layout.family, _in_float64(arrays)
+    first, *others = free_parameters(family)
+    if not others and not first.link.bounded:
+        raise ValueError(
+            f"{family} has no free dispersion or temperature to calibrate. Use a family that has "
+            "one, such as negative_binomial for counts."
+        )
+    if any(one.name not in arrays.bias for one in others):
+        raise ValueError("`calibrate` adjusts biases, but this head was built with use_bias=False.")
+    with widest_floats():
+        for output, matrix, rows in _outputs(layout, arrays, features, data):
+            design = read_design(*matrix, rows.weights, centred=False)
+            if not others:
+                _temper(layout, arrays, output, design, rows)
+                continue
+            model, design = (
+                Model(family, layout.classes, (), tuple(others)),
+                design.without(list(range(len(design.names)))),
+            )
+            _, units, spread = starting_point(model, design, rows._replace(offsets={}))
+            table, _ = _solve(Problem.of(model, design, rows, units, 0.0, True), spread)
+            for name, change in model.predictors(table[:, 0]).items():
+                own = slice(output * change.size, (output + 1) * change.size)
+                arrays.bias[name][own] += change.ravel() / arrays.unit[name][own]
+    return arrays
+
+
+def _temper(
+    layout: core.Layout, arrays: core.Arrays, output: int, design: Design, rows: Rows
+) -> None:
+    """Scales one output's first predictor, but not its offset, by the factor that fits best."""
+    from scipy import optimize  # Slow to import.
+
+    family, name = layout.family, layout.family.parameters[0].name
+    eta = rows.offsets[name]
+    own = slice(output * eta[0].size, (output + 1) * eta[0].size)
+    kernel, shift, unit = (
+        arrays.kernel[name][:, own],
+        arrays.shift[name][own],
+        arrays.unit[name][own],
+    )
+    bias = arrays.bias[name][own] + shift / unit if layout.use_bias else 0
+    scaled = (unit * (design.matrix @ kernel + bias)).reshape(eta.shape)
+
+    def loss(log_factor: float) -> float:
+        etas = rows.offsets | {name: eta + math.expm1(log_factor) * scaled}
+        value = family.nll(
+            family.from_eta(etas, trials=rows.trials),
+            rows.y,
+            weights=rows.weights,
+            reduction="mean",
+        )
+        return float(jnp.nan_to_num(value, nan=np.inf))
+
+    best = optimize.minimize_scalar(loss, bounds=(-7, 7), method="bounded", options={"xatol": 1e-7})
+    if not min(loss(best.x - 0.5), loss(best.x + 0.5)) > best.fun:
+        raise FitError(
+            "No finite temperature is best: on these rows the head is either never wrong (perfect "
+            "separation) or no better than chance. Calibrate on more held-out rows."
+        )
+    kernel *= math.exp(best.x)
+    if layout.use_bias:
+        arrays.bias[name][own] += math.expm1(best.x) * bias
+
+
+def like(old: jax.Array, value: np.ndarray) -> jax.Array:
+    """A new value with an old array's type and sharding."""
+    return jnp.zeros_like(old) + jnp.asarray(value, old.dtype)
