@@ -139,7 +139,10 @@ def test_mixtures_and_truncation(rng):
         (gh.fit(Mixture("gaussian", 2), None, y), mixed, [-2, 0.5, 1, 1, 0]),
         (gh.fit(Truncated("gaussian", 0), None, y, where=y > 0), truncated, [1, 1]),
     ):
-        assert result.log_likelihood == pytest.approx(-optimize.minimize(loss, start, method="Nelder-Mead", options={"fatol": 1e-10}).fun, rel=1e-8)
+        assert result.log_likelihood == pytest.approx(
+            -optimize.minimize(loss, start, method="Nelder-Mead", options={"fatol": 1e-10}).fun,
+            rel=1e-8,
+        )
 
 
 def test_many_rows_take_the_fast_path_in_flat_memory(rng):
@@ -155,6 +158,14 @@ def test_many_rows_take_the_fast_path_in_flat_memory(rng):
         result.coef["mean"], [expected.intercept_, *expected.coef_], atol=1e-8
     )
     assert peak < x.nbytes / 4
+
+    # Faults that a sample of the rows would miss.
+    x[:, 9] = np.arange(len(x)) == np.flatnonzero(y == 0)[-1]
+    with pytest.raises(gh.FitError, match="separation by column 'x9'"):
+        gh.fit("poisson", x, y)
+    x[123_456, 5] = np.inf
+    with pytest.raises(ValueError, match="'x5' is inf in row 123456"):
+        gh.fit("poisson", x, y)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
@@ -180,7 +191,7 @@ def test_bad_input_names_its_cause(rng, x):
             "poisson",
             frame.assign(b=np.where(rare, np.nan, 1)),
             counts,
-            "'b' is NaN or infinite in 3 rows",
+            "'b' is nan in row 0",
         ),
         (
             "poisson",

@@ -84,7 +84,7 @@ def test_a_failure_leaves_the_head_as_it_was(rng, method):
     )
     with pytest.raises(gh.FitError, match="separation"):
         method(head, x, y)
-    with pytest.raises(ValueError, match="'x1' is NaN"):
+    with pytest.raises(ValueError, match="'x1' is nan"):
         method(head, x * [1, np.nan], y)
     np.testing.assert_array_equal(head(x).eta, before)
 

@@ -51,6 +51,7 @@ class Family(Value, abc.ABC):
         takes_trials: Whether it counts outcomes among a given number of trials.
         exact_guess: Whether `guess` is the best constant prediction when there is no offset.
         redundant_intercept: Whether other parameters absorb any shift of the first predictor.
+        plain_softmax: Whether its loss is just the softmax cross-entropy, which has a faster form.
     """
 
     name: str
@@ -63,6 +64,7 @@ class Family(Value, abc.ABC):
     takes_trials: bool = False
     exact_guess: bool = False
     redundant_intercept: bool = False
+    plain_softmax: bool = False
 
     def __init__(self, link: LinkChoice = None, **options: Any) -> None:
         first, *others = self.parameters

@@ -21,6 +21,7 @@ class Categorical(Family):
     parameters = (class_probabilities("probs"),)
     canonical = Softmax()
     exact_guess = True
+    plain_softmax = True
 
     def log_density(self, p: Params, y: Array) -> Array:
         return -softmax_cross_entropy(p["probs"].eta, y)

@@ -169,6 +169,7 @@ def check_targets(
         check_shape("trials", np.shape(trials), batch, "the targets")
     dtype = float_type(jax.tree.leaves(y))
     targets = jax.tree.map(lambda x: stage(x, dtype), (y, trials))
-    weights, where = rules.selection(weights, where, batch, dtype)
-    rules.check_targets(Likelihood(family, vectors, classes), targets, weights, where, batch, dtype)
+    rules.checked(
+        Likelihood(family, vectors, classes), targets, batch, dtype, weights=weights, where=where
+    )
     return batch, vectors

@@ -13,7 +13,7 @@ from glmheads.domains import COUNTS, SIGNS, UNIT, Domain, labels
 from glmheads.families import Censored, Family, Hurdle, ZeroInflated, get_family
 from glmheads.families.censored import as_targets
 from glmheads.fitting.data import Rows, Targets, selected_values
-from glmheads.fitting.design import read_design, read_features
+from glmheads.fitting.design import read_features
 from glmheads.fitting.errors import FitError
 from glmheads.fitting.fit import fit_rows, read_column
 from glmheads.fitting.precision import widest_floats
@@ -137,7 +137,6 @@ def compare(
                 left_out[family] = str(error)
                 continue
             features = read_features(X, len(rows.weights))
-            read_design(*features, rows.weights, False)  # Bad features are nobody's reason to lose.
             try:
                 scores[family] = _held_out(family, features, rows, classes, l2, folds, seed)
                 shares = rows.weights

@@ -86,11 +86,16 @@ class Design:
 
     def dependent_columns(self, tolerance: float) -> dict[int, list[int]]:
         """The columns that earlier ones explain but for a share of their variance, and which."""
-        gram, extent = np.zeros((len(self.names),) * 2), self.extent()
-        # A constant column differs from its centre by rounding error alone.
-        scale = np.where(extent > 1e-13 * np.abs(self.centre), extent, np.inf)
+        self.require_finite()
+        mean = np.sum([block.sum(0) for _, block in self.blocks()], 0) / len(self)
+        gram, extent = (
+            np.zeros((len(self.names),) * 2),
+            dataclasses.replace(self, centre=mean).extent(),
+        )
+        # A constant column differs from its mean by rounding error alone.
+        scale = np.where(extent > 1e-12 * np.abs(mean), extent, np.inf)
         for _, block in self.blocks():
-            scaled = (block - self.centre) / scale
+            scaled = (block - mean) / scale
             gram += scaled.T @ scaled
         found: dict[int, list[int]] = {}
         kept, factor = list[int](), np.zeros_like(gram)
@@ -120,19 +125,25 @@ class Design:
             )
             raise FitError(f"Column {self.names[column]!r} {cause}. Drop it, or set `l2`.")
 
+    def require_finite(self) -> None:
+        """Raises if a feature is NaN or infinite, and names its column."""
+        for index, block in self.blocks():
+            if not np.isfinite(block).all():
+                row, column = np.argwhere(~np.isfinite(block))[0]
+                raise ValueError(
+                    f"Column {self.names[column]!r} is {block[row, column]} in row "
+                    f"{np.arange(len(self.matrix))[index][row]}. Fill in missing features, or "
+                    "leave "
+                    "their rows out with `where=`."
+                )
+
 
 def read_design(matrix: np.ndarray, names: list[str], weights: np.ndarray, centred: bool) -> Design:
-    """Selects the rows with weight, and checks that their features are finite."""
+    """Selects the rows with weight, and centres the columns that lie far from 0 if allowed."""
     rows = None if weights.all() else np.flatnonzero(weights)
     design = Design(matrix, names, rows, None, np.zeros(len(names)))
-    with np.errstate(invalid="ignore"):
-        total = sum(
-            (np.ones(len(block)) @ block for _, block in design.blocks()), np.zeros(len(names))
-        )
-    for j in np.flatnonzero(~np.isfinite(total))[:1]:
-        bad = np.flatnonzero(~np.isfinite(matrix[:, j]) & (weights > 0))
-        raise ValueError(
-            f"Column {names[j]!r} is NaN or infinite in {len(bad)} rows, first in row {bad[0]}. "
-            "Fill them in, or leave those rows out with `where=`."
-        )
-    return dataclasses.replace(design, centre=centred * total / len(design))
+    few = design.thinned(min(len(design), 1000))
+    few.require_finite()
+    sample = matrix[few.rows].astype(float)
+    far = centred & (np.abs(sample.mean(0)) > 3 * sample.std(0))
+    return dataclasses.replace(design, centre=far * sample.mean(0))

@@ -17,6 +17,7 @@ from glmheads.families.distribution import Params, log_likelihood, unit_deviance
 from glmheads.families.prediction import link_up
 from glmheads.fitting.data import Rows
 from glmheads.numerics.derivatives import gate
+from glmheads.numerics.fusion import fence
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,28 +96,43 @@ class Derivatives(NamedTuple):
     curvatures: Any
 
 
+def _params(model: Model, rows: Rows, rounding: Array | None, coordinates: Array) -> Params:
+    family, weights = model.family, jnp.asarray(rows.weights)
+    held = {one.name: 0.0 for one in family.parameters if one.mode != "fixed"}
+    etas = held | model.predictors(gate(weights > 0, coordinates))
+    pred = join(
+        family, etas, rows.offsets, rows.trials, weights.shape, model.classes, weights.dtype
+    )
+    p = link_up(family, pred.stored, pred.trials)
+    if rounding is None:
+        return p
+    return p | {"rounding": links.Linked(jnp.full_like(weights, rounding), links.Identity())}
+
+
+def _total(rows: Rows, values: Array) -> Array:
+    return fence(jnp.where(rows.weights > 0, rows.weights * values, 0)).sum()
+
+
+def _loss(model: Model, rows: Rows, rounding: Array | None, coordinates: Array) -> Array:
+    p = _params(model, rows, rounding, coordinates)
+    return -_total(rows, log_likelihood(model.family, p, rows.y))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def slopes(model: Model, coordinates: Array, rows: Rows) -> Array:
+    """Each row's gradient alone, which costs a fraction of its loss."""
+    return jax.grad(functools.partial(_loss, model, rows, None))(coordinates)
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def derivatives(
-    model: Model, coordinates: Array, rows: Rows, rounding: Array | None
+    model: Model, coordinates: Array, rows: Rows, rounding: Array | None, scoring: Array
 ) -> Derivatives:
-    """Evaluates a block. The shapes of its arrays are all that it is compiled for."""
+    """Evaluates a block. With `scoring`, a classical model's curvature is the expected one."""
     family, weights, dtype = model.family, jnp.asarray(rows.weights), coordinates.dtype
-    kept = weights > 0
-
-    def params(at: Array) -> Params:
-        held = {one.name: 0.0 for one in family.parameters if one.mode != "fixed"}
-        etas = held | model.predictors(gate(kept, at))
-        pred = join(family, etas, rows.offsets, rows.trials, kept.shape, model.classes, dtype)
-        p = link_up(family, pred.stored, pred.trials)
-        if rounding is None:
-            return p
-        return p | {"rounding": links.Linked(jnp.full_like(weights, rounding), links.Identity())}
-
-    def total(values: Array) -> Array:
-        return jnp.where(kept, weights * values, 0).sum()
-
-    def loss(at: Array) -> Array:
-        return -total(log_likelihood(family, params(at), rows.y))
+    params = functools.partial(_params, model, rows, rounding)
+    loss = functools.partial(_loss, model, rows, rounding)
+    total = functools.partial(_total, rows)
 
     def along(direction: Array) -> Any:
         step = jnp.broadcast_to(direction, coordinates.shape)
@@ -125,16 +141,18 @@ def derivatives(
 
     # Rows are independent, so one pass along each coordinate gives every row's Hessian.
     axes = jnp.eye(model.width, dtype=dtype)
-    (value, slopes), curvatures = jax.vmap(along, out_axes=(None, 0))(axes)
+    (value, gradients), curvatures = jax.vmap(along, out_axes=(None, 0))(axes)
 
     deviance, pearson = unit_deviance(family, params(coordinates), rows.y), jnp.zeros((), dtype)
     if model.classical and not family.has_classes:
         first = jnp.broadcast_to(axes[0], coordinates.shape)
         mean, pull = jax.jvp(lambda at: family.mean(params(at)), (coordinates,), (first,))
         variance = family.variance(params(coordinates))
-        informative = kept & (variance > 0)
+        informative = (weights > 0) & (variance > 0)
         pearson = total(jnp.where(informative, (rows.y - mean) ** 2 / variance, 0))
         expected = jnp.where(informative, weights * pull * (pull / variance), 0)
-        curvatures = curvatures.at[0].set(0).at[:, :, 0].set(0).at[0, :, 0].set(expected)
+        others = (axes[0] == 0)[:, None, None] & (axes[0] == 0)[None, None]
+        scored = jnp.where(others, curvatures, 0).at[0, :, 0].set(expected)
+        curvatures = jnp.where(scoring, scored, curvatures)
     totals = [value, jnp.nan if deviance is None else total(deviance), pearson]
-    return Derivatives(jnp.array(totals, dtype), slopes, curvatures)
+    return Derivatives(jnp.array(totals, dtype), gradients, curvatures)

@@ -1,6 +1,5 @@
 """Safeguarded Newton steps, and the diagnosis of a likelihood that has no maximum."""
 
-import contextlib
 import dataclasses
 from typing import NamedTuple
 
@@ -36,23 +35,44 @@ def check_size(count: int) -> None:
 def solve(problem: Problem, start: np.ndarray, spread: float) -> Solution:
     """Minimises a problem. `spread` is the targets' own, from which a kink's rounding starts."""
     with np.errstate(all="ignore"):
-        if problem.model.family.kinked:
-            return _solve_kinked(problem, start, spread)
-        count = max(20_000, 400 * len(start))
-        if len(problem.design) > 4 * count:
-            # A sample's solution is close, and its Hessian steers nearly as well as the true one.
-            # It may fail where the whole does not, as when it misses a rare category.
-            with contextlib.suppress(FitError):
-                share = count / len(problem.design)
-                small = dataclasses.replace(
-                    problem, design=problem.design.thinned(count), ridge=share * problem.ridge
-                )
-                rough = _minimise(small, start, 1e-2, most_steps=20).point
-                if rough.hessian is not None:
-                    return _minimise(
-                        problem, rough.theta, 1e-10 * len(problem.design), rough.hessian / share
-                    )
-        return _minimise(problem, start, 1e-14)
+        try:
+            if problem.model.family.kinked:
+                return _solve_kinked(problem, start, spread)
+            return _solve_large(problem, start) or _minimise(
+                problem, problem.evaluate(start), 1e-14
+            )
+        except FitError:
+            # Looking for NaN takes a pass of its own, and any NaN makes the fit fail.
+            problem.design.require_finite()
+            raise
+
+
+def _solve_large(problem: Problem, start: np.ndarray) -> Solution | None:
+    """Lets a sample of many rows do most of the work. It returns None if that does not apply."""
+    rows = len(problem.design)
+    count = max(20_000, 400 * len(start), rows // 20)
+    if rows < 4 * count:
+        return None
+    share, tolerance = count / rows, 1e-10 * rows
+    small = dataclasses.replace(
+        problem, design=problem.design.thinned(count), ridge=share * problem.ridge, scoring=False
+    )
+    # Without restraint, a category that is rare in the sample would land far from its true place.
+    restraint = small.restraint(0.7)
+    small = dataclasses.replace(small, ridge=small.ridge + restraint)
+    try:
+        rough = _minimise(small, small.evaluate(start), len(start), most_steps=20).point
+    except FitError:
+        return None
+    assert rough.hessian is not None
+    theta = _approach(
+        problem,
+        rough.theta,
+        (rough.hessian - np.diag(restraint[problem.free]) * (1 - share)) / share,
+        tolerance * problem.weight / rows,
+    )
+    point = problem.evaluate(theta)
+    return _minimise(problem, point, tolerance) if np.isfinite(point.value) else None
 
 
 def _solve_kinked(problem: Problem, theta: np.ndarray, spread: float) -> Solution:
@@ -62,7 +82,7 @@ def _solve_kinked(problem: Problem, theta: np.ndarray, spread: float) -> Solutio
     widths, losses = spread * 0.1 ** np.arange(10), []
     for width in widths:
         rounded = dataclasses.replace(problem, rounding=width)
-        point, unbounded = _minimise(rounded, theta, 1e-11, sharp=width < spread)
+        point, unbounded = _minimise(rounded, rounded.evaluate(theta), 1e-11, sharp=width < spread)
         theta = point.theta
         losses.append(point.totals[0])
     # A kink has no curvature to observe. Rounding it at a width that shrinks like n^(-1/3) is a
@@ -73,7 +93,7 @@ def _solve_kinked(problem: Problem, theta: np.ndarray, spread: float) -> Solutio
     )
     stage = np.flatnonzero(excess < wanted)[0]
     width = widths[stage] * np.clip(np.sqrt(wanted / max(excess[stage], 1e-300)), 1, 10)
-    hessian = dataclasses.replace(problem, rounding=width).evaluate(theta, True).hessian
+    hessian = dataclasses.replace(problem, rounding=width).evaluate(theta).hessian
     return Solution(point._replace(hessian=hessian), unbounded)
 
 
@@ -84,7 +104,7 @@ def _direction(
     size = np.sqrt(np.abs(np.diag(hessian)))
     size = np.where(size > 0, size, 1)
     scaled = hessian / np.outer(size, size)
-    values, vectors = np.linalg.eigh(scaled)
+    values, vectors = np.linalg.eigh(np.nan_to_num(scaled))
     smallest = values[0]
     if smallest < -1e-6:
         # Far from the minimum, each parameter does better on its own curvature.
@@ -98,57 +118,51 @@ def _direction(
     return -(vectors @ (vectors.T @ (gradient / size) / values)) / size, smallest
 
 
-def _search(problem: Problem, point: Point, step: np.ndarray, with_hessian: bool) -> Point | None:
+def _search(problem: Problem, point: Point, step: np.ndarray) -> Point | None:
     """Shortens a step until it descends. Outside a link's domain the loss is infinite."""
     slope, length = point.gradient @ step, 1.0
     noise = 1e-13 * (abs(point.value) + problem.weight)
     for attempt in range(60):
-        trial = problem.evaluate(point.theta + length * step, with_hessian and not attempt)
+        trial = problem.evaluate(point.theta + length * step, not attempt)
         gain = point.value - trial.value
         # Where the values are too close to tell apart, the slope along the step decides.
         if gain > max(-1e-4 * length * slope, noise) or (
             gain > -noise and trial.gradient @ step < -0.9 * slope
         ):
-            return (
-                trial
-                if trial.hessian is not None or not with_hessian
-                else problem.evaluate(trial.theta, True)
-            )
+            return problem.evaluate(trial.theta) if attempt else trial
         # The minimum of the parabola through what is known, kept within sensible bounds.
         length *= np.clip(np.nan_to_num(0.5 * length * slope / (gain + length * slope)), 0.1, 0.5)
     return None
 
 
-def _approach(problem: Problem, theta: np.ndarray, guide: np.ndarray, tolerance: float) -> Point:
-    """Takes cheap steps on an approximate Hessian for as long as they converge quickly."""
-    point, before = problem.evaluate(theta, False), np.inf
-    while np.isfinite(point.value):
-        step = _direction(problem, guide, point.gradient)[0]
-        decrement = -point.gradient @ step
-        last = decrement * min(decrement / before or 1, 1) < tolerance / 3 or decrement > before / 3
-        moved = _search(problem, point, step, last)
-        if moved is None:
-            break
-        if last:
-            return moved
-        # A BFGS update.
-        taken, change = moved.theta - point.theta, moved.gradient - point.gradient
-        if taken @ change > 0:
-            bent = guide @ taken
+def _approach(
+    problem: Problem, theta: np.ndarray, guide: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """Takes BFGS steps from an approximate Hessian, for as long as they converge."""
+    gradient, before, previous = problem.gradient(theta), np.inf, theta
+    for _ in range(15):
+        step = _direction(problem, guide, gradient)[0]
+        decrement = -gradient @ step
+        if not decrement < 2 * before:
+            return previous
+        # At the present rate, this step is the last that is needed.
+        if decrement * min(decrement / before or 1, 1) < tolerance / 3:
+            return theta + step
+        change = problem.gradient(theta + step) - gradient
+        if step @ change > 0:
             guide = (
                 guide
-                + np.outer(change, change) / (taken @ change)
-                - np.outer(bent, bent) / (taken @ bent)
+                + np.outer(change, change) / (step @ change)
+                - np.outer(gradient, gradient) / decrement
             )
-        point, before = moved, decrement
-    return problem.evaluate(point.theta, True)
+        previous, theta, gradient, before = theta, theta + step, gradient + change, decrement
+    return theta
 
 
 def _minimise(
     problem: Problem,
-    theta: np.ndarray,
+    point: Point,
     tolerance: float,
-    guide: np.ndarray | None = None,
     most_steps: int = _MOST_STEPS,
     sharp: bool = False,
 ) -> Solution:
@@ -156,12 +170,7 @@ def _minimise(
 
     A `sharp` loss is nearly piecewise linear, so a flat direction in it is no sign of trouble.
     """
-    scale, start = problem.weight / len(problem.design), theta
-    point = (
-        problem.evaluate(theta, True)
-        if guide is None
-        else _approach(problem, theta, guide, tolerance * scale)
-    )
+    scale, start, asked = problem.weight / len(problem.design), point.theta, problem
     checked, drifting, before = sharp or problem.ridge.any(), 0, np.inf
     for _ in range(most_steps):
         if point.hessian is None or not np.isfinite(point.value):
@@ -175,7 +184,7 @@ def _minimise(
             checked = True
         decrement = -point.gradient @ step / scale
         settled = decrement < tolerance or before / 2 < decrement < (1e-8 if sharp else 1e-11)
-        if decrement < max(tolerance, 1e-6) and not sharp:
+        if (decrement < 1e-6 or (settled and smallest < 1e-4)) and not sharp:
             moves = problem.largest_moves(step)
             drifting = drifting + 1 if moves.max() > max(_DRIFT, 30 * decrement**0.5) else 0
             if drifting > 2 and (moves[: problem.model.sloped_width] > _DRIFT).any():
@@ -186,12 +195,17 @@ def _minimise(
                     point, [one.name for one, span in spans if moves[span].max() > _DRIFT]
                 )
             settled &= not drifting
-        moved = None if settled else _search(problem, point, step, True)
+        if problem.model.classical and before / 100 < decrement < len(start) and not settled:
+            # Scoring is sturdier far away, but converges only linearly near the minimum.
+            problem = dataclasses.replace(problem, scoring=False)
+        moved = None if settled else _search(problem, point, step)
         if moved is None:
             if decrement > max(tolerance, 1e-7) or (smallest < -1e-6 and not sharp):
                 break
-            # So close to the minimum, the last step needs no pass of its own.
-            return Solution(point._replace(theta=point.theta + settled * step), [])
+            # So close to the minimum, the last step needs no pass, unless for another Hessian.
+            theta = point.theta + settled * step
+            same = problem.scoring == asked.scoring
+            return Solution(point._replace(theta=theta) if same else asked.evaluate(theta), [])
         point, before = moved, decrement
     raise _stalled(problem, point.theta - start)
 

@@ -5,14 +5,15 @@ new column count compiles anything. The products with the features run in float6
 """
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from glmheads.fitting.data import Rows
 from glmheads.fitting.design import Design
-from glmheads.fitting.model import Model, derivatives
+from glmheads.fitting.model import Model, derivatives, slopes
 
 
 class Point(NamedTuple):
@@ -42,6 +43,7 @@ class Problem:
         ridge: Each entry's penalty is ridge / 2 * (entry - anchor)^2.
         anchor: See `ridge`.
         rounding: The width over which a kink in the likelihood is rounded off.
+        scoring: Whether a classical model uses its expected information.
     """
 
     model: Model
@@ -52,6 +54,7 @@ class Problem:
     ridge: np.ndarray
     anchor: np.ndarray
     rounding: float | None = None
+    scoring: bool = True
 
     @classmethod
     def of(
@@ -73,6 +76,11 @@ class Problem:
         used = slice(None) if self.design.rows is None else self.design.rows
         return float(self.rows.weights[used].sum())
 
+    def restraint(self, reach: float) -> np.ndarray:
+        """A ridge that expects each column to move a predictor by about `reach` units at most."""
+        slopes = np.outer(1 / (reach * self.units), self.design.extent()) ** 2
+        return np.c_[0 * self.units, slopes] * self.free * self.weight / len(self.design)
+
     def table(self, theta: np.ndarray) -> np.ndarray:
         """Spreads free coefficients over the table."""
         table = np.zeros(self.free.shape)
@@ -80,9 +88,9 @@ class Problem:
         return table
 
     def _coordinates(self, table: np.ndarray, block: np.ndarray) -> np.ndarray:
-        sloped, slopes = self.model.sloped_width, table[: self.model.sloped_width, 1:]
+        sloped = self.model.sloped_width
         values = np.tile(table[:, 0] - table[:, 1:] @ self.design.centre, (len(block), 1))
-        values[:, :sloped] += block @ slopes.T
+        values[:, :sloped] += block @ table[:sloped, 1:].T
         return values
 
     def largest_moves(self, step: np.ndarray) -> np.ndarray:
@@ -93,38 +101,62 @@ class Problem:
         ]
         return np.max(moves, 0) / self.units
 
-    def evaluate(self, theta: np.ndarray, with_hessian: bool) -> Point:
-        """Makes one pass over the rows."""
-        table, width, sloped = self.table(theta), self.model.width, self.model.sloped_width
-        totals, gradient = np.zeros(3), np.zeros(table.shape)
-        hessian = _Hessian(width, sloped, self.design.centre) if with_hessian else None
-        most = 2**22 // (width * max(width, table.shape[1]))
-        size = min(1024 if len(self.design) <= 3072 else 8192, 2 ** max(most, 1).bit_length() // 2)
-        for index, block in self.design.blocks(size):
-            count = len(block)
-            arrays = self._coordinates(table, block), self.rows.take(index)
-            if count < size:
-                arrays = jax.tree.map(
-                    lambda x: np.concatenate([x, np.zeros((size - len(x), *x.shape[1:]))]), arrays
-                )
-            sums, slopes, curvatures = map(
-                np.asarray, derivatives(self.model, *arrays, self.rounding)
+    def _blocks(self, table: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, Rows]]:
+        """Yields features, with their coordinates and targets padded to one of a few lengths."""
+        width, count = self.model.width, len(self.design)
+        most = max(2**22 // (width * max(width, table.shape[1])), 1)
+        size = min(1024 if count <= 3072 else 8192, 2 ** most.bit_length() // 2)
+
+        def padded(x: np.ndarray) -> np.ndarray:
+            return (
+                x
+                if len(x) == size
+                else np.concatenate([x, np.zeros((size - len(x), *x.shape[1:]))])
             )
-            totals += sums
+
+        for index, block in self.design.blocks(size):
+            yield (
+                block,
+                padded(self._coordinates(table, block)),
+                jax.tree.map(padded, self.rows.take(index)),
+            )
+
+    def _pulled_back(self, block: np.ndarray, per_row: Any) -> np.ndarray:
+        """The gradient in the table, from each row's gradient in its coordinates."""
+        per_row, sloped = np.asarray(per_row)[: len(block)], self.model.sloped_width
+        gradient = np.zeros(self.free.shape)
+        gradient[:, 0] = np.ones(len(block)) @ per_row
+        gradient[:sloped, 1:] = per_row[:, :sloped].T @ block - np.outer(
+            gradient[:sloped, 0], self.design.centre
+        )
+        return gradient
+
+    def gradient(self, theta: np.ndarray) -> np.ndarray:
+        """Makes one cheap pass over the rows."""
+        table = self.table(theta)
+        total = self.ridge * (table - self.anchor)
+        for block, coordinates, rows in self._blocks(table):
+            total += self._pulled_back(block, slopes(self.model, coordinates, rows))
+        return total[self.free]
+
+    def evaluate(self, theta: np.ndarray, with_hessian: bool = True) -> Point:
+        """Makes one pass over the rows. The value is infinite outside a link's domain."""
+        table, totals = self.table(theta), np.zeros(3)
+        gradient = self.ridge * (table - self.anchor)
+        penalty = (gradient * (table - self.anchor)).sum() / 2
+        hessian = _Hessian(self.model.width, self.model.sloped_width, self.design.centre)
+        for block, coordinates, rows in self._blocks(table):
+            found = derivatives(self.model, coordinates, rows, self.rounding, self.scoring)
+            totals += np.asarray(found.totals)
             if not np.isfinite(totals[0]):
                 return Point(theta, np.inf, 0 * theta, None, totals)
-            gradient[:, 0] += slopes.sum(0)
-            gradient[:sloped, 1:] += slopes[:count, :sloped].T @ block
-            if hessian:
-                hessian.add(block, curvatures[:, :count])
-        gradient[:, 1:] -= np.outer(gradient[:, 0], self.design.centre)
-        pull = self.ridge * (table - self.anchor)
-        value = totals[0] + (pull * (table - self.anchor)).sum() / 2
-        matrix = hessian.matrix(self.free) + np.diag(self.ridge[self.free]) if hessian else None
-        sound = np.isfinite(gradient).all() and (matrix is None or np.isfinite(matrix).all())
-        return Point(
-            theta, value if sound else np.inf, (gradient + pull)[self.free], matrix, totals
-        )
+            gradient += self._pulled_back(block, found.slopes)
+            if with_hessian:
+                hessian.add(block, np.asarray(found.curvatures)[:, : len(block)])
+        matrix = hessian.matrix(self.free) + np.diag(self.ridge[self.free])
+        sound = np.isfinite(gradient).all() and np.isfinite(matrix).all()
+        value = totals[0] + penalty if sound else np.inf
+        return Point(theta, value, gradient[self.free], matrix if with_hessian else None, totals)
 
 
 class _Hessian:
@@ -138,13 +170,15 @@ class _Hessian:
 
     def add(self, block: np.ndarray, curvatures: np.ndarray) -> None:
         self.corner += curvatures.sum(1)
-        x = block - self.centre if self.sloped else block
+        if not self.sloped:
+            return
+        x = block - self.centre if self.centre.any() else block
         for i in range(self.sloped):
             self.edge[i] += x.T @ curvatures[i]
             own = curvatures[i, :, i : self.sloped]
             if self.sloped == 1 and own.min() >= 0:
-                x *= np.sqrt(own)
-                self.body[0, :, 0] += x.T @ x  # NumPy sees the symmetry, and does half the work.
+                scaled = x * np.sqrt(own)
+                self.body[0, :, 0] += scaled.T @ scaled  # NumPy sees the symmetry: half the work.
             else:
                 scaled = (own[:, :, None] * x[:, None]).reshape(len(x), -1)
                 self.body[i, :, i:] += (x.T @ scaled).reshape(self.body[i, :, i:].shape)

@@ -5,7 +5,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +16,12 @@ from glmheads.arrays import Data, Shape, as_array, float_type, stage
 from glmheads.families import Family, Prediction
 from glmheads.families.assembly import join, read_offsets, read_trials
 from glmheads.families.censored import as_targets
-from glmheads.families.likelihood import NegativeLogLikelihood, target_batch
+from glmheads.families.likelihood import Likelihood, NegativeLogLikelihood, target_batch
 from glmheads.fitting.constant import Constant, best_constant, default_constant, free_parameters
 from glmheads.fitting.data import Targets, read_rows
 from glmheads.losses import rules
-from glmheads.numerics.derivatives import align
+from glmheads.losses.blockwise import Batch, linear_loss
+from glmheads.losses.linear import project, reduce_labelled, softmax_layer_loss
 
 Module = TypeVar("Module")
 
@@ -156,10 +157,10 @@ def _predict(layout: Layout, arrays: Arrays, call: _Call, dtype: np.dtype) -> Pr
     for name, shape in layout.shapes.items():
         raw: Any = arrays.bias[name].astype(dtype) if name in arrays.bias else 0
         if name in arrays.kernel:
-            factors = (
+            features, kernel = (
                 x.astype(layout.dtype or dtype) for x in (call.features, arrays.kernel[name])
             )
-            product = jnp.matmul(*factors, precision=layout.precision, preferred_element_type=dtype)
+            product = project(features, kernel, layout.precision, dtype)
             raw = product + jnp.broadcast_to(raw, product.shape)
         shift, unit = (jnp.broadcast_to(x[name].astype(dtype), raw.shape) for x in arrays[2:])
         etas[name] = (shift + unit * raw).reshape(raw.shape[:-1] + shape)
@@ -183,25 +184,56 @@ def nll(
     *,
     offset: Any = None,
     trials: Data | None = None,
-    weights: Data | None = None,
-    where: Data | None = None,
-    reduction: rules.Reduction = "none",
+    **keywords: Unpack[rules.Rules],
 ) -> Array:
-    """The negative log-likelihood of `predict`, which ignores the features of unselected rows."""
-    call, batch, dtype = _read(layout, arrays, features, offset, trials)
+    """The negative log-likelihood of `predict`, in blocks if the head is wide."""
+    call, own, dtype = _read(layout, arrays, features, offset, trials)
     y = as_targets(y)
-    batch, _ = target_batch(layout.family, batch, layout.classes, y)
-    weights, where = rules.selection(weights, where, batch, dtype)
-    if weights is not None or where is not None:
-        call = call._replace(features=_selected_rows(call.features, weights, where, batch))
-    pred = _predict(layout, arrays, call, dtype)
-    return layout.family.nll(pred, y, weights=weights, where=where, reduction=reduction)
+    shape, vectors = target_batch(layout.family, own, layout.classes, y)
+    dtype = float_type([np.zeros(0, dtype), *jax.tree.leaves(y)])
+    y = jax.tree.map(lambda x: stage(x, dtype), y)
+    objective = Likelihood(layout.family, vectors, layout.classes)
+    weights, where, reduction = rules.checked(objective, (y, call.trials), shape, dtype, **keywords)
+    features = (
+        call.features[(None,) * (len(shape) - len(own))] if shape and not own else call.features
+    )
+    batch = Batch(features, (y, call.offsets, call.trials), weights, where)
+    width = sum(shape[1] for shape in layout.kernel_shapes(1).values())
+    return linear_loss(
+        _Loss(layout, dtype),
+        arrays,
+        batch,
+        shape,
+        width,
+        math.prod(layout.outputs) > 1,
+        dtype,
+        reduction,
+    )
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _selected_rows(features: Array, weights: Any, where: Any, batch: Shape) -> Array:
-    """Zeroes the rows with nothing selected, whose NaNs would reach the kernel's gradient."""
-    rows = features.shape[:-1]
-    shared = [axis for axis in range(len(batch)) if axis >= len(rows) or rows[axis] == 1]
-    selected = rules.selected_by(weights, where, batch).any(shared).reshape(rows)
-    return jnp.where(align(selected, features), features, 0)
+@dataclasses.dataclass(frozen=True)
+class _Loss:
+    """The loss of any rows of a batch, and of any of its independent outputs."""
+
+    layout: Layout
+    dtype: np.dtype
+
+    def __call__(
+        self, arrays: Arrays, batch: Batch, shape: Shape, reduction: rules.Reduction
+    ) -> Array:
+        layout, (y, offsets, trials) = self.layout, batch.data
+        if layout.family.plain_softmax and not offsets and y.shape == batch.features.shape[:-1]:
+            ((name, kernel),) = arrays.kernel.items()
+            unit, start = (x[name].astype(self.dtype) for x in (arrays.unit, arrays.shift))
+            features, kernel = (
+                x.astype(layout.dtype or self.dtype) for x in (batch.features, kernel)
+            )
+            bias, y = start + unit * arrays.bias.get(name, 0), y.astype(self.dtype)
+            values = softmax_layer_loss(layout.precision, features, kernel, unit, bias, y)
+            return reduce_labelled(values, y, len(unit), batch, reduction)
+        if math.prod(layout.outputs) > 1:
+            layout = dataclasses.replace(layout, out_features=shape[-1])
+        pred = _predict(layout, arrays, _Call(batch.features, offsets, trials), self.dtype)
+        return layout.family.nll(
+            pred, y, weights=batch.weights, where=batch.where, reduction=reduction
+        )

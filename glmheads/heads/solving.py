@@ -81,7 +81,7 @@ def refit(
             try:
                 table, _ = _solve(problem, spread)
             except SeparationError as error:
-                table = _solve_restrained(problem, design, spread, error)
+                table = _solve_restrained(problem, spread, error)
             change = table.T @ basis.T / unit
             kernel[design.columns, own] += change[1:]
             if layout.use_bias:
@@ -89,14 +89,11 @@ def refit(
     return arrays
 
 
-def _solve_restrained(
-    problem: Problem, design: Design, spread: float, error: SeparationError
-) -> np.ndarray:
+def _solve_restrained(problem: Problem, spread: float, error: SeparationError) -> np.ndarray:
     """Copes with a unit that fires on a few rows of one outcome, as ReLU networks often have."""
     if error.complete:
         raise error
-    ridge = np.c_[0 * problem.units, np.outer(1 / problem.units, design.extent()) ** 2 / _REACH**2]
-    ridge *= problem.weight / len(design)
+    ridge = problem.restraint(_REACH)
     table, _ = _solve(dataclasses.replace(problem, ridge=ridge, anchor=0 * ridge), spread)
     message = (
         "A feature separates a few targets, so `refit` held the weights near their old values. "
@@ -122,6 +119,7 @@ def calibrate(
     with widest_floats():
         for output, matrix, rows in _outputs(layout, arrays, features, data):
             design = read_design(*matrix, rows.weights, centred=False)
+            design.require_finite()
             if not others:
                 _temper(layout, arrays, output, design, rows)
                 continue

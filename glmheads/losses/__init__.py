@@ -30,6 +30,7 @@ from glmheads.losses.divergences import (
     total_variation,
     wasserstein,
 )
+from glmheads.losses.linear import linear_cross_entropy
 from glmheads.losses.regression import (
     absolute_error,
     cauchy,
@@ -65,6 +66,7 @@ __all__ = [
     "huberized_epsilon_insensitive",
     "jensen_shannon",
     "kl_divergence",
+    "linear_cross_entropy",
     "log_cosh",
     "logarithmic",
     "pinball",

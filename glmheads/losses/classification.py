@@ -53,7 +53,8 @@ def bipolar_cross_entropy(predictions: Data, targets: Data, **rules: Unpack[Rule
     return elementwise(_bipolar_cross_entropy, predictions, targets, rules, SIGNS)
 
 
-def _smoothed_cross_entropy(s: Array, y: Array, smoothing: Array) -> Array:
+def smoothed_cross_entropy(s: Array, y: Array, smoothing: Array) -> Array:
+    """The cross-entropy against targets with a share spread evenly over all classes."""
     smoothing = smoothing[..., None]
     return softmax_cross_entropy(
         s, (1 - smoothing) * as_probabilities(y, s) + smoothing / s.shape[-1]
@@ -70,7 +71,7 @@ def categorical_cross_entropy(
     if isinstance(label_smoothing, float | int) and label_smoothing == 0:
         return by_class(softmax_cross_entropy, predictions, targets, rules)
     options = {"label_smoothing": (label_smoothing, CLOSED_UNIT)}
-    return by_class(_smoothed_cross_entropy, predictions, targets, rules, (), **options)
+    return by_class(smoothed_cross_entropy, predictions, targets, rules, (), **options)
 
 
 def _focal_term(y: Array, log_q: Array, log_rest: Array, gamma: Array) -> Array:

@@ -3,7 +3,7 @@
 import abc
 import functools
 import math
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, TypedDict, Unpack, get_args
 
 import jax
 import jax.numpy as jnp
@@ -60,23 +60,30 @@ def score(
     targets: Any,
     batch: Shape,
     dtype: np.dtype,
+    **rules: Unpack[Rules],
+) -> Array:
+    """Applies the rules to an objective, whose arrays are scalars or have the batch's rank."""
+    inputs, targets = jax.tree.map(lambda x: stage(x, dtype), (inputs, targets))
+    weights, where, reduction = checked(objective, targets, batch, dtype, **rules)
+    return reduced(objective, inputs, targets, weights, where, batch, dtype, reduction)
+
+
+def checked(
+    objective: Objective,
+    targets: Any,
+    batch: Shape,
+    dtype: np.dtype,
     *,
     weights: Data | None = None,
     where: Data | None = None,
     reduction: Reduction = "none",
-) -> Array:
-    """Applies the rules to an objective, whose arrays are scalars or have the batch's rank."""
-    check_reduction(reduction)
-    inputs, targets = jax.tree.map(lambda x: stage(x, dtype), (inputs, targets))
-    weights, where = selection(weights, where, batch, dtype)
-    check_targets(objective, targets, weights, where, batch, dtype)
-    return reduced(objective, inputs, targets, weights, where, batch, dtype, reduction)
-
-
-def check_reduction(reduction: Reduction) -> None:
-    """Refuses an unknown reduction."""
+) -> tuple[Any, Any, Reduction]:
+    """Checks staged targets and the keywords, and returns the keywords ready for `reduced`."""
     if reduction not in get_args(Reduction):
         raise ValueError(f"`reduction` is 'none', 'sum' or 'mean', but got {reduction!r}.")
+    weights, where = selection(weights, where, batch, dtype)
+    _check_targets(objective, targets, weights, where, batch, dtype)
+    return weights, where, reduction
 
 
 def selection(weights: Data | None, where: Data | None, batch: Shape, dtype: np.dtype) -> list[Any]:
@@ -118,7 +125,7 @@ def _faults(
     return functools.reduce(jnp.logical_or, faults.values()).any(), faults
 
 
-def check_targets(
+def _check_targets(
     objective: Objective, targets: Any, weights: Any, where: Any, batch: Shape, dtype: np.dtype
 ) -> None:
     """Raises if concrete targets, weights or masks are invalid. Traced ones cannot be seen."""
@@ -181,14 +188,24 @@ def reduced(
     values = objective.values(inputs, targets) * poison
 
     if masked:
-        weights = jnp.where(selected, 1 if weights is None else weights, 0).astype(dtype)
-        values = jnp.where(selected, values, 0) * weights
+        values = jnp.where(selected, values, 0)
+    if weights is not None:
+        values *= jnp.where(selected, weights, 0)
     if reduction == "none":
         return values
     total = fusion.total(values, objective.light)
     if reduction == "sum":
         return total
-    return average(total, weights.sum() if masked else float(math.prod(batch)))
+    return average(total, total_weight(weights, where, batch, dtype))
+
+
+def total_weight(weights: Any, where: Any, batch: Shape, dtype: np.dtype) -> Array | float:
+    """The weight of all selected examples, without broadcasting a mask that they share."""
+    if weights is None and where is None:
+        return float(math.prod(batch))
+    shape = jnp.broadcast_shapes(*(jnp.shape(x) for x in (weights, where) if x is not None))
+    own = jnp.where(selected_by(weights, where, shape), 1 if weights is None else weights, 0)
+    return own.astype(dtype).sum() * (math.prod(batch) / max(math.prod(shape), 1))
 
 
 def average(total: Array, weight: Array | float) -> Array:

@@ -16,7 +16,7 @@ from glmheads.numerics.elementary import times
 from glmheads.numerics.fusion import fence, row_max, row_sum, row_sums
 
 
-def _shift(logits: Array, peak: Array) -> Array:
+def shift(logits: Array, peak: Array) -> Array:
     """logits - peak, where an infinite logit ties with the peak."""
     return jnp.where(jnp.isposinf(logits), 0, logits - peak)
 
@@ -41,7 +41,7 @@ def _pick_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 
 def _below_peak(logits: Array) -> tuple[Array, Array]:
     """The shifted logits, and their exponentials with those at the peak left out."""
-    shifted = _shift(logits, row_max(logits))
+    shifted = shift(logits, row_max(logits))
     return shifted, jnp.exp(jnp.where(shifted == 0, -jnp.inf, shifted))
 
 
@@ -74,14 +74,20 @@ def _log_softmax_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Arr
     return log_p, step - (jnp.exp(log_p) * step).sum(-1, keepdims=True)
 
 
+def label_loss(own: Array, rest: Array) -> tuple[Array, Array]:
+    """The cross-entropy and the normaliser, from the label's shifted logit and the others' sum."""
+    total = rest + jnp.exp(own)
+    plain = jnp.log(total) - own
+    return differentiate_as(jnp.where(own == 0, jnp.log1p(rest), plain), plain), total
+
+
 def _of_labels(logits: Array, y: Array) -> tuple[Array, Array]:
     """The cross-entropy and its gradient, for labels."""
     peak, true = fence(logits.max(-1, keepdims=True)), one_hot(y, logits)
-    wrong = jnp.exp(jnp.where(true, -jnp.inf, _shift(logits, peak)))
+    wrong = jnp.exp(jnp.where(true, -jnp.inf, shift(logits, peak)))
     rest = wrong.sum(-1, keepdims=True)
-    own = _shift(pick(logits, y)[..., None], peak)
-    total = rest + jnp.exp(own)
-    value = jnp.where(own == 0, jnp.log1p(rest), jnp.log(total) - own)
+    own = shift(pick(logits, y)[..., None], peak)
+    value, total = label_loss(own, rest)
     return value[..., 0], jnp.where(true, -rest, wrong) * (1 / total)
 
 
