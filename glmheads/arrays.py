@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.experimental import multihost_utils
 
 from glmheads.domains import Domain
 
@@ -51,6 +52,13 @@ def _number(item: Any, name: str) -> float:
     if not hasattr(item, "__float__") or isinstance(item, str | bytes):
         raise TypeError(f"`{name}` must hold real numbers, but holds {item!r}. {_ENCODE}")
     return float(item)
+
+
+def to_host(x: Any, dtype: Any = None) -> np.ndarray:
+    """A NumPy array of all of `x`, also when its shards lie on several hosts."""
+    if isinstance(x, Array) and not x.is_fully_addressable:
+        x = multihost_utils.process_allgather(x, tiled=True)
+    return np.asarray(x, dtype)
 
 
 def float_type(arrays: Iterable[Any]) -> np.dtype:

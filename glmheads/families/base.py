@@ -241,6 +241,11 @@ class Family(Value, abc.ABC):
         return any(isinstance(one.vector, str) for one in self.parameters)
 
     @property
+    def elements(self) -> Domain:
+        """The support, or that of each element of a vector."""
+        return self.support if isinstance(self.support, Domain) else self.support.elements
+
+    @property
     def takes_vectors(self) -> bool:
         """Whether targets may have a class axis."""
         return isinstance(self.targets or self.support, Vectors)

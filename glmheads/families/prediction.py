@@ -19,6 +19,7 @@ from glmheads.families.distribution import Params
 from glmheads.links import Identity, Linked
 from glmheads.losses.rules import spread
 from glmheads.numerics.elementary import log
+from glmheads.numerics.sharding import auto_sharded
 
 if TYPE_CHECKING:
     from glmheads.families.base import Family
@@ -70,7 +71,7 @@ class Prediction:
     @property
     def params(self) -> dict[str, Array]:
         """Every parameter on its natural scale, by name."""
-        values = _natural(self)
+        values = self.apply(_natural)
         return {name: values[name] for name in self.family.parameter_names}
 
     @property
@@ -229,25 +230,30 @@ def _apply(
     vectors: bool,
     dtype: np.dtype,
 ) -> Any:
-    p = _widened(pred, batch, dtype)
-    if y is None:
-        return function(pred.family, p)
-    shape = batch + (y.shape[-1:] if vectors else ())
-    return function(
-        pred.family, p, jax.tree.map(lambda x: jnp.broadcast_to(x.astype(dtype), shape), y)
-    )
+    def call(pred: Prediction, y: Any) -> Any:
+        p = _widened(pred, batch, dtype)
+        if y is None:
+            return function(pred.family, p)
+        shape = batch + (y.shape[-1:] if vectors else ())
+        return function(
+            pred.family, p, jax.tree.map(lambda x: jnp.broadcast_to(x.astype(dtype), shape), y)
+        )
+
+    rank = len(pred.shape)
+    return auto_sharded(call, (pred, y), pred.eta, rank, len(batch) - rank)
 
 
-@jax.jit
-def _natural(pred: Prediction) -> dict[str, Array]:
-    return {one.name: one.to_value(pred.etas[one.name]) for one in pred.family.parameters}
+def _natural(family: "Family", p: Params) -> dict[str, Array]:
+    return {one.name: one.to_value(p[one.name].eta) for one in family.parameters}
 
 
 @functools.partial(jax.jit, static_argnums=2)
 def _sample(pred: Prediction, key: Array, sample_shape: Shape) -> Array:
-    family, p = pred.family, _widened(pred, sample_shape + pred.shape, pred.eta.dtype)
-    support = family.support if isinstance(family.support, Domain) else family.support.elements
-    return _as_labels(family, p, support.nearest(family.sample(p, key)))
+    def draw(pred: Prediction, key: Array) -> Array:
+        family, p = pred.family, _widened(pred, sample_shape + pred.shape, pred.eta.dtype)
+        return _as_labels(family, p, family.elements.nearest(family.sample(p, key)))
+
+    return auto_sharded(draw, (pred, key), pred.eta, len(pred.shape), len(sample_shape))
 
 
 def _as_labels(family: "Family", p: Params, y: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from glmheads import links
 from glmheads.arrays import Data
-from glmheads.domains import COUNTS, SIGNS, UNIT, Domain, labels
+from glmheads.domains import COUNTS, SIGNS, UNIT, labels
 from glmheads.families import Censored, Family, Hurdle, ZeroInflated, get_family
 from glmheads.families.censored import as_targets
 from glmheads.fitting.data import Rows, Targets, selected_values
@@ -159,8 +159,9 @@ def _natural_kind(values: np.ndarray) -> str:
 
 
 def _kind(family: Family, values: np.ndarray) -> str:
-    support = family.support if isinstance(family.support, Domain) else family.support.elements
-    return _MASS if support.step else _MIXED if family.atom and (values == 0).any() else _DENSITY
+    if family.elements.step:
+        return _MASS
+    return _MIXED if family.atom and (values == 0).any() else _DENSITY
 
 
 def _suitable(values: np.ndarray, data: Targets) -> list[Family]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 import jax
 import numpy as np
 
-from glmheads.arrays import Data, Shape, is_traced
+from glmheads.arrays import Data, Shape, is_traced, to_host
 from glmheads.domains import REAL
 from glmheads.families import Censored, Family
 from glmheads.families.assembly import read_offsets, read_trials
@@ -65,7 +65,7 @@ def read_rows(family: Family, data: Targets, classes: int | None) -> Rows:
     batch, _ = check_targets(family, y, data.trials, data.weights, data.where, classes)
 
     def full(x: Any, own: Shape = ()) -> np.ndarray:
-        return np.broadcast_to(np.asarray(x, float), batch + own)
+        return np.broadcast_to(to_host(x, float), batch + own)
 
     weights, where = selection(data.weights, data.where, batch, np.dtype(float))
     weights = full(1.0 if weights is None else weights)
@@ -81,7 +81,7 @@ def read_rows(family: Family, data: Targets, classes: int | None) -> Rows:
         if not (REAL.contains(offset) | np.isneginf(offset))[weights > 0].all():
             raise ValueError("`offset` holds NaN or +inf. Mask those examples with `where=`.")
     trials = read_trials(family, data.trials, batch)
-    y = jax.tree.map(lambda x: np.asarray(x, float), y)
+    y = jax.tree.map(lambda x: to_host(x, float), y)
     return Rows(y, offsets, None if trials is None else full(trials), weights)
 
 
@@ -91,7 +91,7 @@ def selected_values(data: Targets) -> np.ndarray:
     rows = (y.shape if isinstance(y, Censored) else np.shape(y))[:1]
     keep = np.ones(rows, bool)
     for mask in selection(data.weights, data.where, rows, np.dtype(float)):
-        keep &= True if mask is None else np.asarray(mask) != 0
+        keep &= True if mask is None else to_host(mask) != 0
     if not keep.any():
         raise ValueError(_NOTHING)
-    return np.concatenate([np.asarray(x, float)[keep] for x in jax.tree.leaves(y)])
+    return np.concatenate([to_host(x, float)[keep] for x in jax.tree.leaves(y)])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from glmheads.arrays import Data, as_array
+from glmheads.arrays import Data, as_array, to_host
 from glmheads.fitting.errors import FitError
 
 # Rows per matrix product, so that a block and its scaled copy stay in cache.
@@ -23,7 +23,7 @@ def read_features(X: Data | None, rows: int | None = None) -> tuple[np.ndarray, 
         for j, name in enumerate(X.columns):
             matrix[:, j] = as_array(X[name], f"X[{name!r}]")
     else:
-        matrix = np.asarray(as_array(X, "X"))
+        matrix = to_host(as_array(X, "X"))
         if matrix.ndim != 2:
             fix = " For one feature, use `X[:, None]`." if matrix.ndim == 1 else ""
             raise ValueError(f"`X` needs shape (rows, columns), but has {matrix.shape}.{fix}")

@@ -14,6 +14,7 @@ from jax import Array
 from glmheads.arrays import Shape
 from glmheads.losses import rules, tiling
 from glmheads.numerics.derivatives import align
+from glmheads.numerics.sharding import auto_sharded
 
 # A narrower layer's outputs take no more memory than typical features do.
 _NARROWEST = 256
@@ -66,6 +67,20 @@ def linear_loss(
         dtype: The type of the result.
         reduction: As for any loss.
     """
+    function = functools.partial(_linear_loss, loss, shape, width, independent, dtype, reduction)
+    return auto_sharded(function, (layer, batch), batch.data, len(shape) * (reduction == "none"))
+
+
+def _linear_loss(
+    loss: Loss,
+    shape: Shape,
+    width: int,
+    independent: bool,
+    dtype: np.dtype,
+    reduction: rules.Reduction,
+    layer: Any,
+    batch: Batch,
+) -> Array:
     leading, outputs = (shape[:-1], shape[-1]) if independent else (shape, 1)
     rows, depth = math.prod(leading), batch.features.shape[-1]
     most_rows, most_outputs = _tile_shape(max(rows, 1), outputs, width // outputs, depth)

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glmheads.arrays import Data, Shape, as_array, check_shape, is_traced, stage
+from glmheads.arrays import Data, Shape, as_array, check_shape, is_traced, stage, to_host
 from glmheads.domains import NON_NEGATIVE
 from glmheads.numerics import fusion
 from glmheads.numerics.derivatives import Sloped, align, gate, with_slopes
+from glmheads.numerics.sharding import auto_sharded
 
 Reduction = Literal["none", "sum", "mean"]
 
@@ -110,11 +111,10 @@ def spread(tree: Any, batch: Shape, dtype: np.dtype) -> Any:
     )
 
 
-@functools.partial(jax.jit, static_argnums=(0, 4, 5))
 def _faults(
-    objective: Objective, targets: Any, weights: Any, where: Any, batch: Shape, dtype: np.dtype
-) -> tuple[Array, dict[str, Array]]:
-    """Whether any selected example is at fault, and which ones are, by cause."""
+    objective: Objective, batch: Shape, dtype: np.dtype, targets: Any, weights: Any, where: Any
+) -> dict[str, Array]:
+    """The selected examples that are at fault, by cause."""
     targets, weights = spread((targets, weights), batch, dtype)
     selected = selected_by(weights, where, batch)
     faults = {"targets": selected & ~objective.accepts(targets)}
@@ -122,7 +122,17 @@ def _faults(
         faults["weights"] = selected & ~NON_NEGATIVE.contains(weights)
     if where is not None and where.dtype != bool:
         faults["where"] = jnp.broadcast_to((where != 0) & (where != 1), batch)
-    return functools.reduce(jnp.logical_or, faults.values()).any(), faults
+    return faults
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _any_fault(objective: Objective, batch: Shape, dtype: np.dtype, *arrays: Any) -> Array:
+    def search(*arrays: Any) -> Array:
+        return functools.reduce(
+            jnp.logical_or, _faults(objective, batch, dtype, *arrays).values()
+        ).any()
+
+    return auto_sharded(search, arrays, (), 0)
 
 
 def _check_targets(
@@ -131,15 +141,12 @@ def _check_targets(
     """Raises if concrete targets, weights or masks are invalid. Traced ones cannot be seen."""
     if is_traced(targets, weights, where):
         return
-    with jax.ensure_compile_time_eval():
-        found, faults = _faults(objective, targets, weights, where, batch, dtype)
-        if not found:
+    with jax.core.eval_context():
+        if not _any_fault(objective, batch, dtype, targets, weights, where):
             return
-        name = next(
-            name
-            for name in ("where", "weights", "targets")
-            if name in faults and faults[name].any()
-        )
+        targets, weights, where = jax.tree.map(to_host, (targets, weights, where))
+        faults = _faults(objective, batch, dtype, targets, weights, where)
+        name = next(name for name in reversed(faults) if faults[name].any())
         wrong = np.asarray(faults[name])
         index = tuple(map(int, np.unravel_index(wrong.argmax(), batch)))
         data = spread({"targets": targets, "weights": weights, "where": where}[name], batch, dtype)
@@ -173,6 +180,22 @@ def reduced(
     reduction: Reduction,
 ) -> Array:
     """The arithmetic of `score`, for arrays that are already checked."""
+    arrays, rank = (inputs, targets, weights, where), len(batch) * (reduction == "none")
+    return auto_sharded(
+        functools.partial(_reduced, objective, batch, dtype, reduction), arrays, arrays, rank
+    )
+
+
+def _reduced(
+    objective: Objective,
+    batch: Shape,
+    dtype: np.dtype,
+    reduction: Reduction,
+    inputs: Any,
+    targets: Any,
+    weights: Any,
+    where: Any,
+) -> Array:
     inputs, targets, weights = spread((inputs, targets, weights), batch, dtype)
     valid = objective.accepts(targets)
     if weights is not None:
