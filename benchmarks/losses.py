@@ -1,4 +1,4 @@
-"""Every loss with its gradient, beside optax and PyTorch where they have it."""
+"""The losses that optax or PyTorch also has, with their gradients."""
 
 import functools
 
@@ -10,25 +10,9 @@ import glmheads as gh
 from benchmarks.harness import US, Result, against_floor, installed, jitted, race, torch_call
 from benchmarks.problems import CLASSES
 
-_OPTIONS = {
-    "epsilon_insensitive": {"epsilon": 0.1},
-    "squared_epsilon_insensitive": {"epsilon": 0.1},
-    "huberized_epsilon_insensitive": {"epsilon": 0.1, "delta": 1.0},
-    "student_t": {"df": 4.0},
-    "renyi": {"alpha": 2.0},
-    "tweedie_deviance": {"power": 1.5, "link": "log"},
-    **{
-        name: {"link": "log"}
-        for name in ("poisson_deviance", "gamma_deviance", "squared_log_error")
-    },
-}
-_LABELS = ["categorical_cross_entropy", "focal", "crammer_singer", "weston_watkins", "zero_one"]
-_VECTORS = [
-    "categorical_cross_entropy (probabilities)",
-    *("kl_divergence", "jensen_shannon", "hellinger", "total_variation"),
-    *("bhattacharyya", "renyi", "wasserstein"),
-]
-NAMES = sorted({*gh.losses.__all__, *_VECTORS} - {"linear_cross_entropy"})
+_OPTIONS = {"poisson_deviance": {"link": "log"}}
+_LABELS = ["categorical_cross_entropy", "crammer_singer", "weston_watkins"]
+_VECTORS = ["categorical_cross_entropy (probabilities)", "kl_divergence"]
 
 _OPTAX = {
     "squared_error": optax.losses.squared_error,
@@ -42,6 +26,9 @@ _OPTAX = {
     "crammer_singer": optax.losses.multiclass_hinge_loss,
     "kl_divergence": lambda s, p: optax.losses.kl_divergence(jax.nn.log_softmax(s), p),
 }
+WITH_PEERS = sorted(
+    {*_OPTAX, "absolute_error", "poisson_deviance", "bipolar_cross_entropy", "weston_watkins"}
+)
 
 
 def _torch_losses() -> dict:

@@ -102,9 +102,11 @@ def genes(cells: int = 1024, depth: int = 64, count: int = 20_000) -> Result:
     )
 
 
-def results() -> Iterator[Result]:
-    """Every wide case."""
-    peak = matmul_peak()
+def results(depth: int | None = None) -> Iterator[Result]:
+    """Every wide case, or the softmaxes with so many features."""
     for sizes in SOFTMAX:
-        yield softmax(*sizes, peak)
-    yield genes()
+        if depth in (None, sizes[1]):
+            # The peak drifts, so it is measured beside each case.
+            yield softmax(*sizes, matmul_peak())
+    if depth is None:
+        yield genes()
