@@ -11,14 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glmheads.arrays import Data, as_array, check_range
+from glmheads.arrays import Data, as_array, check_range, is_traced
 from glmheads.domains import CLOSED_UNIT
 from glmheads.families import Censored, Family, Prediction, Sample, distribution
 from glmheads.families.censored import as_targets
 from glmheads.families.distribution import Params
 from glmheads.families.integrals import integrate_tails
 from glmheads.families.likelihood import score_prediction
-from glmheads.losses.rules import Rules
+from glmheads.losses.rules import Rules, average
 from glmheads.numerics.elementary import log_add
 from glmheads.numerics.probability import Tails
 from glmheads.numerics.sampling import uniform_tails
@@ -91,18 +91,26 @@ def deviance_explained(
     """
     y, rules = _exact(y, "The deviance"), Rules(weights=weights, where=where, reduction="sum")
     own = deviance(pred, y, **rules)
-    return 1 - own / deviance(
-        _constant(pred, y, weights, where) if null is None else null, y, **rules
-    )
+    if null is None:
+        eta = jnp.broadcast_to(_constant_eta(pred, y, weights, where), pred.eta.shape)
+        null = pred.replace(**{pred.family.parameters[0].name: eta})
+    return 1 - own / deviance(null, y, **rules)
 
 
 def _ones(family: Family, p: Params, y: Any) -> Array:
     return family.blank(p) + 1
 
 
-def _constant(pred: Prediction, y: Any, weights: Data | None, where: Data | None) -> Prediction:
+@jax.core.eval_context()
+def _constant_eta(pred: Prediction, y: Any, weights: Data | None, where: Data | None) -> Array:
+    """The constant first predictor that suits the targets, for each output."""
+    if is_traced(y, weights, where, pred.trials):
+        raise TypeError("With traced targets, give `deviance_explained` a `null` prediction.")
+    blank = dataclasses.replace(
+        pred, stored=jax.tree.map(lambda eta: jnp.zeros(eta.shape, eta.dtype), pred.stored)
+    )
     shares = np.asarray(
-        score_prediction(_ones, pred, y, Rules(weights=weights, where=where)), float
+        score_prediction(_ones, blank, y, Rules(weights=weights, where=where)), float
     )
     first, outputs = (
         pred.family.parameters[0],
@@ -121,9 +129,7 @@ def _constant(pred: Prediction, y: Any, weights: Data | None, where: Data | None
     )
     with np.errstate(all="ignore"):
         eta = first.to_eta(jnp.asarray(pred.family.guess(sample)[first.name], pred.eta.dtype))
-    return pred.replace(
-        **{first.name: jnp.broadcast_to(eta if outputs > 1 else eta[0], pred.eta.shape)}
-    )
+    return eta if outputs > 1 else eta[0]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -241,4 +247,4 @@ def calibration_error(
 ) -> Array:
     """The expected calibration error: the mean gap between confidence and accuracy, over bins."""
     weight, stated, right = reliability(pred, y, bins, weights=weights, where=where)
-    return jnp.where(weight == 0, 0, weight * jnp.abs(stated - right)).sum() / weight.sum()
+    return average(jnp.where(weight == 0, 0, weight * jnp.abs(stated - right)).sum(), weight.sum())

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import mpmath as mp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 
@@ -252,3 +253,11 @@ def test_class_predictions():
     assert pred.sample(jax.random.key(0)).dtype == jnp.int32
     with pytest.raises(TypeError, match="no order"):
         pred.median()
+
+
+def test_draws_stay_labels_when_their_shape_is_that_of_the_logits():
+    pred = gh.get_family("categorical").from_eta(np.zeros((3, 3)))
+    draws, vectors = pred.sample(jax.random.key(0), 3), np.full((5, 3, 3), 1 / 3)
+    np.testing.assert_allclose(pred.log_prob(draws), np.full((3, 3), -np.log(3)), 1e-6)
+    assert pred.log_prob(vectors).shape == (5, 3)
+    assert pred[pd.Series([True, False, True])].shape == (2,)

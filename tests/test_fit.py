@@ -208,6 +208,7 @@ def test_bad_input_names_its_cause(rng, x):
         ("poisson", frame, 0 * counts, "never occurs"),
         ("gaussian", frame, 1 + 2 * frame.a, "did not converge: `scale`"),
         ("poisson", np.zeros((len(x), 5000)), counts, "at most 3,000.*optax"),
+        ("ordinal", x, 1 + counts % 3, "Class 0 never occurs"),
         ("poisson", x[:, 0], counts, r"X\[:, None\]"),
         ("poisson", x, counts[:9], "9 targets"),
     ]
@@ -251,3 +252,34 @@ def test_compare_scores_held_out_rows_and_prefers_the_simpler_family(rng, capsys
 def test_compare_picks_its_own_candidates(rng, x):
     found = gh.compare(x, rng.random(len(x)) < special.expit(eta(x)), progress=False)
     assert {row.family.link.name for row in found.ranking} == {"logit", "probit", "cloglog"}
+
+
+@pytest.mark.parametrize(("tau", "count"), [(0.5, 4), (0.9, 20), (0.99, 200)])
+def test_a_quantile_that_is_a_whole_interval(rng, tau, count):
+    for y in np.sort(rng.laplace(size=(8, count))):
+        result, rank = gh.fit("asymmetric_laplace", None, y, tau=tau), round(tau * count)
+        assert y[rank - 1] - 1e-6 <= result.coef["loc"][0] <= y[rank] + 1e-6
+        assert 0 < result.stderr["loc"][0] < np.inf
+
+
+def test_predicted_cutpoints(rng, x):
+    y = np.digitize(rng.logistic(eta(x)), [0, 1.5])
+    free = gh.fit("ordinal", x, y, cutpoints="predicted")
+    assert free.parameter_count == 3 + 1 + 4
+    assert (
+        0
+        < free.log_likelihood - gh.fit("ordinal", x, y).log_likelihood
+        < stats.chi2.ppf(0.999, 3) / 2
+    )
+
+
+def test_weights_that_sum_to_one_still_show_the_estimates(x):
+    with pytest.warns(UserWarning, match="Weights count rows"):
+        result = gh.fit("gaussian", x[:, 1:], x[:, 0], weights=np.full(len(x), 1 / len(x)))
+    assert "loc x1" in result.summary()
+
+
+def test_compare_does_not_depend_on_the_order_of_the_candidates():
+    y = [0, 0.5, 1, 1.5, 2, 2.5, 3, 1, 2, 0.5, 4]
+    for names in (np.array(["poisson", "gaussian"]), ["gaussian", "poisson"], "gaussian"):
+        assert gh.compare(None, y, names, progress=False).best.name == "gaussian"

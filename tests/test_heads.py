@@ -105,7 +105,7 @@ def test_linen_head_inside_a_model_called_twice():
         def __call__(self, x):
             head = layer(
                 init_from=[2, 4],
-                kernel_init=nn.with_partitioning(nn.initializers.zeros, (None, "model")),
+                kernel_metadata={"out_sharding": (None, "model")},
             )
             return head(x).mean() + head(nn.Dense(3)(x)).mean()
 

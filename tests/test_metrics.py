@@ -62,7 +62,8 @@ def test_deviances_match_scikit_learn(rng, name, power, others):
 def test_class_scores(rng):
     probs, y = rng.dirichlet(np.ones(3), 500), rng.integers(0, 3, 500)
     pred = predict("categorical", probs=probs)
-    assert metrics.deviance_explained(pred, y) == pytest.approx(
+    assert metrics.calibration_error(pred, y, where=False) == 0
+    assert jax.jit(lambda pred: metrics.deviance_explained(pred, y))(pred) == pytest.approx(
         reference.d2_log_loss_score(y, probs), rel=1e-4
     )
     top, right = probs.max(1), probs.argmax(1) == y

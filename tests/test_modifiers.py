@@ -113,3 +113,25 @@ def test_mixture_components_start_apart_on_tied_targets():
     y = np.r_[np.zeros(90), np.arange(1, 11)]
     head = gh.make_head(Mixture("poisson", 3)).layer(1, rngs=nnx.Rngs(0), init_from=y)
     assert (np.diff(head.shift["mean"][...]) > 0.1).all()
+
+
+def test_mixture_components_start_on_rates_and_respect_fixed_weights(rng):
+    def start(family, data):
+        return gh.make_head(family).layer(1, rngs=nnx.Rngs(0), init_from=data)(np.zeros(1))
+
+    offset = rng.uniform(-3, 3, 1000)
+    rates = start(
+        Mixture("poisson", 2), gh.Targets(rng.poisson(20 * np.exp(offset)), offset=offset)
+    )
+    np.testing.assert_allclose(rates.params["mean"], 20, 0.15)
+    assert abs(start(Mixture("gaussian", 2, [0.05, 0.95]), rng.normal(size=1000)).mean()) < 0.15
+    life = rng.lognormal(0, 0.5, 1000)
+    censored = start(Mixture("lognormal", 3), gh.Censored.right(life.clip(max=0.88), life < 0.88))
+    np.testing.assert_allclose(
+        censored.cdf([0.5, 0.87]), (life[:, None] < [0.5, 0.87]).mean(0), atol=0.02
+    )
+
+
+def test_members_need_the_same_trials():
+    with pytest.raises(ValueError, match="same `trials`"):
+        gh.get_family("binomial").from_eta(np.zeros(2), trials=[2, 10]).mix()

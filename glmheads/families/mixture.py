@@ -173,12 +173,11 @@ class Mixture(Modifier):
         )
         # Each component takes a slice of the sorted targets. A different trace of all the others
         # keeps it from starting as a spike, or as its neighbour's twin, on a repeated value.
+        fixed = None if self.equal else self.parameters[-1].fixed
+        ends = np.cumsum(fixed or [1 / self.components] * self.components)
+        place = np.searchsorted(ends[:-1], level)
         guesses = [
-            self.base.guess(
-                sample.reweighted(
-                    (np.floor(level * self.components) == k) + 0.02 * (k + 1) / self.components**2
-                )
-            )
+            self.base.guess(sample.reweighted((place == k) + 0.02 * (k + 1) / self.components**2))
             for k in range(self.components)
         ]
         return {name: np.stack([guess[name] for guess in guesses], -1) for name in guesses[0]}

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from numpy.lib.array_utils import normalize_axis_index
 
-from glmheads.arrays import Data, Shape, as_array, check_range, float_type, stage
+from glmheads.arrays import Data, Shape, as_array, check_range, float_type, is_traced, stage
 from glmheads.domains import CLOSED_UNIT, Domain, Vectors
 from glmheads.families import distribution
 from glmheads.families.censored import Censored, as_targets
@@ -147,7 +147,12 @@ class Prediction:
 
         axis = normalize_axis_index(axis, len(self.shape))
         etas = {name: jnp.moveaxis(eta, axis, -1) for name, eta in self.stored.items()}
-        trials = None if self.trials is None else jnp.take(self.trials, 0, axis)
+        trials = self.trials
+        if trials is not None:
+            trials, most = trials.min(axis), trials.max(axis)
+            if not is_traced(trials) and (trials != most).any():
+                raise ValueError("The members of a mixture need the same `trials`.")
+            trials = jnp.where(trials == most, trials, jnp.nan)
         return Prediction(Mixture(self.family, self.shape[axis], "equal"), etas, trials)
 
     def apply(self, function: Callable[..., Any], y: Any = None, *, vectors: bool = False) -> Any:
@@ -155,10 +160,7 @@ class Prediction:
         dtype = float_type([self.eta, *jax.tree.leaves(y)])
         shape = y.shape if isinstance(y, Censored) else np.shape(y)
         own = shape[: len(shape) - vectors]
-        pairs = zip(own[::-1], self.shape[::-1], strict=False)
-        if 0 < len(own) < len(self.shape) or any(
-            1 not in pair and len({*pair}) > 1 for pair in pairs
-        ):
+        if 0 < len(own) < len(self.shape) or not _broadcasts(own, self.shape):
             raise ValueError(
                 f"An argument of shape {shape} does not fit a prediction of shape {self.shape}. "
                 "Give a scalar, one value per example, or several on a new first axis, as in "
@@ -177,18 +179,17 @@ class Prediction:
                     f"Expected {self.classes} classes on the last axis of {np.shape(y)}."
                 )
             return True
-        if not fits or y.ndim != len(self.shape) + 1:
+        if not fits or y.ndim <= len(self.shape) or not _broadcasts(y.shape[:-1], self.shape):
             return False
-        # Labels may have this shape too: several draws for each example.
-        if not jnp.issubdtype(y.dtype, jnp.floating) and not self.shape:
-            return False
-        return all(
-            1 in pair or len({*pair}) == 1 for pair in zip(y.shape, self.shape, strict=False)
-        )
+        # Where the shape could be either, integers are labels, as `sample` returns them.
+        return not (jnp.issubdtype(y.dtype, jnp.integer) and _broadcasts(y.shape, self.shape))
 
     def __getitem__(self, index: Any) -> "Prediction":
         index = index if isinstance(index, tuple) else (index,)
-        index = tuple(np.asarray(i) if isinstance(i, list) else i for i in index)
+        index = tuple(
+            np.asarray(i) if hasattr(i, "__len__") and not isinstance(i, Array) else i
+            for i in index
+        )
         rank = len(self.shape)
         return jax.tree.map(lambda x: x[index + (slice(None),) * (x.ndim - rank)], self)
 
@@ -208,6 +209,10 @@ class Prediction:
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={getattr(x, 'shape', x)}" for name, x in self.stored.items())
         return f"Prediction({self.family}, {shown})"
+
+
+def _broadcasts(a: Shape, b: Shape) -> bool:
+    return all(n == m or 1 in (n, m) for n, m in zip(a[::-1], b[::-1], strict=False))
 
 
 def _level(data: Data, name: str) -> Any:

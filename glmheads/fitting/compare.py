@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from glmheads.fitting.data import Rows, Targets, selected_values
 from glmheads.fitting.design import read_features
 from glmheads.fitting.errors import FitError
 from glmheads.fitting.fit import fit_rows, read_column
-from glmheads.fitting.precision import widest_floats
+from glmheads.fitting.precision import eager_float64
 from glmheads.fitting.result import text_table
 
 _MASS, _DENSITY, _MIXED = "a probability mass", "a density", "a density with a mass at 0"
@@ -108,40 +108,25 @@ def compare(
         values = values[
             np.isfinite(values) & ((values != 0) | (np.asarray(data.y.lower)[exact] == 0).any())
         ]
-    candidates = [get_family(one) for one in families or _suitable(values, data)]
-    kinds = {family: _kind(family, values) for family in candidates}
-    natural = _natural_kind(values)
-    wanted = natural if natural in kinds.values() else kinds[candidates[0]]
-    scores, left_out = {}, {}
-    for number, family in enumerate(kinds, 1):
+    if isinstance(families, str | Family):
+        families = [families]
+    candidates = _suitable(values, data) if families is None else map(get_family, families)
+    usable, left_out = _comparable(dict.fromkeys(candidates), data, values)
+    scores = {}
+    for number, (family, (rows, classes)) in enumerate(usable.items(), 1):
         if progress:
             print(
-                f"\rFitting {number} of {len(kinds)}: {family.name:<40}",
+                f"\rFitting {number} of {len(usable)}: {family.name:<40}",
                 end="",
                 file=sys.stderr,
                 flush=True,
             )
-        if kinds[family] != wanted:
-            left_out[family] = f"it gives {kinds[family]}, which cannot be ranked against {wanted}."
-            continue
-        with widest_floats():
-            try:
-                rows, classes = read_column(family, data)
-                if (
-                    wanted == _MASS
-                    and not family.support.contains(values).all()
-                    and values.ndim == 1
-                ):
-                    raise ValueError("it is not a distribution over these values.")
-            except ValueError as error:
-                left_out[family] = str(error)
-                continue
-            features = read_features(X, len(rows.weights))
-            try:
+        features, shares = read_features(X, len(rows.weights)), rows.weights
+        try:
+            with eager_float64():
                 scores[family] = _held_out(family, features, rows, classes, l2, folds, seed)
-                shares = rows.weights
-            except FitError as error:
-                left_out[family] = str(error)
+        except FitError as error:
+            left_out[family] = str(error)
     if progress:
         print("\r" + " " * 60 + "\r", end="", file=sys.stderr, flush=True)
     if not scores:
@@ -150,6 +135,35 @@ def compare(
             + "".join(f"\n{one.name}: {why}" for one, why in left_out.items())
         )
     return Comparison(_ranking(scores, shares), left_out)
+
+
+def _comparable(
+    candidates: Iterable[Family], data: Targets, values: np.ndarray
+) -> tuple[dict[Family, tuple[Rows, int | None]], dict[Family, str]]:
+    """The data as each usable family reads it, and why each other family is not usable."""
+    read, left_out = {}, {}
+    for family in candidates:
+        try:
+            with eager_float64():
+                rows = read_column(family, data)
+            if (
+                family.elements.step
+                and values.ndim == 1
+                and not family.elements.contains(values).all()
+            ):
+                raise ValueError("it is not a distribution over these values.")
+            read[family] = rows
+        except ValueError as error:
+            left_out[family] = str(error)
+    kinds = {family: _kind(family, values) for family in read}
+    wanted = min(
+        kinds.values(), key=[_natural_kind(values), _MIXED, _DENSITY, _MASS].index, default=""
+    )
+    for family, kind in kinds.items():
+        if kind != wanted:
+            left_out[family] = f"it gives {kind}, which cannot be ranked against {wanted}."
+            del read[family]
+    return read, left_out
 
 
 def _natural_kind(values: np.ndarray) -> str:

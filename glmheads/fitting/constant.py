@@ -14,7 +14,7 @@ from glmheads.domains import REAL
 from glmheads.families import Censored, Family, Parameter, Sample
 from glmheads.families.assembly import join
 from glmheads.fitting.data import Rows
-from glmheads.fitting.precision import widest_floats
+from glmheads.fitting.precision import eager_float64
 from glmheads.losses.rules import average
 
 Vectors = dict[str, np.ndarray]
@@ -22,7 +22,7 @@ Vectors = dict[str, np.ndarray]
 # Outputs are independent, so they are refined in groups of about this many targets.
 _GROUP_SIZE = 2**20
 # How far refinement may move a predictor, in units: this keeps an unbounded optimum finite.
-_REACH = 12.0
+_REACH, _MIXTURE_REACH = 12.0, 2.5
 
 
 class Constant(NamedTuple):
@@ -39,7 +39,7 @@ def free_parameters(family: Family) -> list[Parameter]:
 
 def default_constant(family: Family, outputs: int, classes: int | None) -> Constant:
     """A valid start that needs no data."""
-    with widest_floats():
+    with eager_float64():
         start = family.start(classes)
     shift = {one.name: np.stack([start[one.name]] * outputs) for one in free_parameters(family)}
     return Constant(shift, jax.tree.map(np.ones_like, shift))
@@ -49,7 +49,7 @@ def best_constant(family: Family, rows: Rows, classes: int | None, refine: bool 
     """Fits every output of `rows`, whose batch is (examples, outputs), or only guesses."""
     examples, outputs = rows.weights.shape
     width = max(1, _GROUP_SIZE // examples)
-    with widest_floats(), np.errstate(all="ignore"):
+    with eager_float64(), np.errstate(all="ignore"):
         groups = [
             _fit_group(family, rows.take(np.s_[:, i : i + width]), classes, refine)
             for i in range(0, outputs, width)
@@ -67,6 +67,14 @@ def _fit_group(family: Family, rows: Rows, classes: int | None, refine: bool) ->
         if family.support == REAL:
             sample, varied = net, net.variance() > 0
             del offsets[first.name]
+
+    elif first.link == links.Log() and first.name in offsets and first.components:
+        # Components are placed on the rates, which a count with little exposure says little about.
+        exposure = np.exp(offsets.pop(first.name))
+        sample = sample.reweighted(
+            np.nan_to_num(exposure) if family.elements.step else exposure > 0
+        )
+        sample = dataclasses.replace(sample, y=sample.y / exposure)
 
     guess = family.guess(sample)
     shift, unit = default_constant(family, len(varied), classes)
@@ -89,9 +97,10 @@ def _fit_group(family: Family, rows: Rows, classes: int | None, refine: bool) ->
             steps[first.name] = _leading(family.spread(net), shift[first.name]) * unit[first.name]
         return {name: np.where(step > 0, step, 1.0) for name, step in steps.items()}
 
-    exact = family.exact_guess and not offsets and not isinstance(rows.y, Censored)
+    censored = isinstance(rows.y, Censored)
     # A mixture's best constant may be a spike on one value, so its components keep their spread.
-    if refine and not exact and not first.components and varied.any():
+    settled = bool(first.components) or (family.exact_guess and not offsets)
+    if refine and (censored or not settled) and varied.any():
         shift = _refine(family, rows, classes, Constant(shift, units()), varied)
     return Constant(shift, units())
 
@@ -180,7 +189,7 @@ def _refine(
     ends = {}
     for one in free_parameters(family):
         eta, step = start.shift[one.name], start.unit[one.name]
-        reach = _REACH * step * _leading(varied, eta)
+        reach = (_MIXTURE_REACH if one.components else _REACH) * step * _leading(varied, eta)
         ends[one.name] = np.stack([eta - reach, eta + reach])
         if one.limits and one.name not in rows.offsets:
             ends[one.name] = ends[one.name].clip(*np.sort(one.link(jnp.array(one.limits))))

@@ -9,7 +9,8 @@ import numpy as np
 
 from glmheads import links
 from glmheads.arrays import Data
-from glmheads.families import Family, Sample, get_family
+from glmheads.domains import labels
+from glmheads.families import Censored, Family, Sample, get_family
 from glmheads.families.base import LinkChoice
 from glmheads.families.censored import as_targets
 from glmheads.families.likelihood import holds_vectors
@@ -19,7 +20,7 @@ from glmheads.fitting.data import Rows, Targets, read_rows, selected_values
 from glmheads.fitting.design import Design, read_design, read_features
 from glmheads.fitting.errors import BoundaryWarning, FitError
 from glmheads.fitting.model import Model, is_classical
-from glmheads.fitting.precision import widest_floats
+from glmheads.fitting.precision import eager_float64
 from glmheads.fitting.problem import Problem
 from glmheads.fitting.result import FitResult
 
@@ -59,7 +60,7 @@ def fit(
     """
     family = get_family(family, link, **options)
     data = Targets(y, offset=offset, trials=trials, weights=weights, where=where)
-    with widest_floats():
+    with eager_float64():
         rows, classes = read_column(family, data)
         result = fit_rows(family, *read_features(X, len(rows.weights)), rows, classes, l2)
     for name in (name for name, error in result.stderr.items() if np.isinf(error).any()):
@@ -68,6 +69,12 @@ def fit(
             f"A simpler family than {family.name} fits as well."
         )
         warnings.warn(message, BoundaryWarning, stacklevel=2)
+    if np.isnan(result.covariance).any():
+        message = (
+            f"Weights count rows, and these add up to only {result.weight:g}: too few for "
+            "standard errors. Scale them to sum to the number of rows."
+        )
+        warnings.warn(message, stacklevel=2)
     return result
 
 
@@ -80,6 +87,11 @@ def read_column(family: Family, data: Targets) -> tuple[Rows, int | None]:
         values = selected_values(data)
         classes = 1 + int(values[np.isfinite(values)].max(initial=1))
         newton.check_size(classes)
+        if not isinstance(y, Censored) and labels(classes).contains(values).all():
+            for missing in np.setdiff1d(np.arange(classes), values)[:1]:
+                raise FitError(
+                    f"Class {missing} never occurs. Number the classes from 0, with no gaps."
+                )
     rows = read_rows(family, data, classes)
     if rows.weights.ndim != 1:
         raise ValueError(

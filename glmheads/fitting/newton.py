@@ -59,6 +59,8 @@ def _solve_large(problem: Problem, start: np.ndarray) -> Solution | None:
     )
     # Without restraint, a category that is rare in the sample would land far from its true place.
     restraint = small.restraint(0.7)
+    if not restraint[:, 1:][problem.free[:, 1:]].all():
+        return None  # The sample misses some category altogether.
     small = dataclasses.replace(small, ridge=small.ridge + restraint)
     try:
         rough = _minimise(small, small.evaluate(start), len(start), most_steps=20).point
@@ -93,8 +95,24 @@ def _solve_kinked(problem: Problem, theta: np.ndarray, spread: float) -> Solutio
     )
     stage = np.flatnonzero(excess < wanted)[0]
     width = widths[stage] * np.clip(np.sqrt(wanted / max(excess[stage], 1e-300)), 1, 10)
-    hessian = dataclasses.replace(problem, rounding=width).evaluate(theta).hessian
-    return Solution(point._replace(hessian=hessian), unbounded)
+    return Solution(point._replace(hessian=_kernel_information(problem, theta, width)), unbounded)
+
+
+def _kernel_information(problem: Problem, theta: np.ndarray, width: float) -> np.ndarray | None:
+    """The Hessian at a rounding that is widened until some residuals fall within it."""
+    narrow = None
+    for doubling in range(40):
+        wide = dataclasses.replace(problem, rounding=width * 2**doubling).evaluate(theta).hessian
+        if wide is None:
+            break
+        if (
+            narrow is not None
+            and wide[0, 0] < 1.5 * narrow[0, 0]
+            and _direction(problem, narrow, theta)[1] > 1e-14
+        ):
+            break
+        narrow = wide
+    return narrow
 
 
 def _direction(
@@ -203,7 +221,8 @@ def _minimise(
             if decrement > max(tolerance, 1e-7) or (smallest < -1e-6 and not sharp):
                 break
             # So close to the minimum, the last step needs no pass, unless for another Hessian.
-            theta = point.theta + settled * step
+            # Where a sharp loss is flat, that step could be long, and is not worth taking.
+            theta = point.theta + (settled and not sharp) * step
             same = problem.scoring == asked.scoring
             return Solution(point._replace(theta=theta) if same else asked.evaluate(theta), [])
         point, before = moved, decrement

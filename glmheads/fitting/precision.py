@@ -1,15 +1,15 @@
-"""The setting in which fits run: eagerly, and in float64 where the device has it."""
+"""The setting in which fits run."""
 
 import contextlib
 from collections.abc import Iterator
 
 import jax
-import numpy as np
 
 
 @contextlib.contextmanager
-def widest_floats() -> Iterator[np.dtype]:
-    """Yields the float type to fit in. JAX's global flags stay as they are."""
-    wide = jax.default_backend() != "tpu"
-    with jax.enable_x64(wide), jax.core.eval_context():
-        yield np.dtype(np.float64 if wide else np.float32)
+def eager_float64() -> Iterator[None]:
+    """Evaluates at once and in float64, also under `jit`. JAX's global flags stay as they are."""
+    # A TPU has no float64, so its host does the work.
+    host = jax.default_device("cpu") if jax.default_backend() == "tpu" else contextlib.nullcontext()
+    with jax.enable_x64(True), host, jax.core.eval_context():
+        yield

@@ -5,12 +5,14 @@ new column count compiles anything. The products with the features run in float6
 """
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from glmheads import links
 from glmheads.fitting.data import Rows
 from glmheads.fitting.design import Design
 from glmheads.fitting.model import Model, derivatives, slopes
@@ -67,6 +69,10 @@ class Problem:
         free[model.sloped_width :, 1:] = False
         if not intercept:
             free[model.spans[model.family.parameters[0]], 0] = False
+        for one in model.sloped:
+            if isinstance(one.link, links.Ordered) and model.family.parameters[0] in model.sloped:
+                # The first cutpoint's slopes would only mirror those of the location.
+                free[model.spans[one].start :][: math.prod(one.components), 1:] = False
         ridge = np.where(np.arange(free.shape[1]) > 0, l2, 0.0) * free
         return cls(model, design, rows, free, units, ridge, np.zeros(free.shape))
 

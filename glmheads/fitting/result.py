@@ -14,7 +14,7 @@ from glmheads.arrays import Data, check_range
 from glmheads.domains import UNIT
 from glmheads.families import Family, Prediction
 from glmheads.fitting.design import read_features
-from glmheads.fitting.precision import widest_floats
+from glmheads.fitting.precision import eager_float64
 
 
 class Text(str):
@@ -118,7 +118,7 @@ class FitResult:
         x, width = np.c_[np.ones(len(matrix)), matrix], coef[0].size
         own = self.covariance[: coef.size, : coef.size].reshape(len(coef), width, len(coef), width)
         covariance = np.einsum("ni,iajb,nj->nab", x, own, x, optimize=True)
-        with widest_floats():
+        with eager_float64():
             pred = self.predict(X, offset)
             eta, link = np.asarray(pred.eta), first.link
             variance = np.einsum("naa->na", covariance)
@@ -145,7 +145,7 @@ class FitResult:
                 value, error = coef[index], self.stderr[one.name][index]
                 term = "" if plain else ["(intercept)", *self.columns][index[0]]
                 place = list(index if plain else index[1:]) or ""
-                if error > 0:
+                if error != 0:  # A pinned coefficient is no estimate.
                     z = value / error
                     cells = (
                         f"{value:.6g}",

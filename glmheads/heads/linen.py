@@ -30,11 +30,17 @@ class _Start:
         return "<best constant>"
 
 
+@functools.lru_cache(maxsize=64)
+def _default_start(layout: core.Layout) -> Any:
+    """Without a `units` collection, every `apply` needs this."""
+    return layout.start(None)
+
+
 class GLMHead(nn.Module, kw_only=True):
     """An output layer that returns a `Prediction`. `make_head` supplies its family.
 
-    Its fields are the arguments of the NNX `GLMHead`, without `in_features` and `rngs`. For
-    sharding, wrap an initializer in `nn.with_partitioning`.
+    Its fields are the arguments of the NNX `GLMHead`, without `in_features` and `rngs`. An
+    `out_sharding` in the metadata becomes `nn.with_partitioning`.
 
     `init_from` creates a `units` collection beside `params`, which `apply` then needs. Any head
     reads that collection when it is given.
@@ -49,9 +55,18 @@ class GLMHead(nn.Module, kw_only=True):
     precision: Any = None
     kernel_init: jax.nn.initializers.Initializer = jax.nn.initializers.zeros
     bias_init: jax.nn.initializers.Initializer = jax.nn.initializers.zeros
+    kernel_metadata: Any = ()
+    bias_metadata: Any = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "family", get_family(self.family))
+        for field in ("kernel_metadata", "bias_metadata"):
+            metadata = dict(getattr(self, field))
+            if metadata.keys() - {"out_sharding"}:
+                raise ValueError(f"In Linen, `{field}` takes only 'out_sharding', not {metadata}.")
+            object.__setattr__(
+                self, field, tuple((key, tuple(names)) for key, names in metadata.items())
+            )
         layout = self.layout
         if not isinstance(self.init_from, _Start | None):
             packed = (
@@ -72,7 +87,10 @@ class GLMHead(nn.Module, kw_only=True):
     def arrays(self, in_features: int) -> core.Arrays:
         """The head's arrays, which the first call creates."""
 
-        def params(group: str, shapes: dict[str, Any], init: Any) -> dict[str, Any]:
+        def params(group: str, shapes: dict[str, Any], init: Any, metadata: Any) -> dict[str, Any]:
+            for _, names in metadata:
+                init = nn.with_partitioning(init, names)
+
             def create(key: Array) -> dict[str, Any]:
                 keyed = zip(shapes.items(), jax.random.split(key, len(shapes)), strict=True)
                 return {name: init(key, shape, self.param_dtype) for (name, shape), key in keyed}
@@ -81,14 +99,16 @@ class GLMHead(nn.Module, kw_only=True):
                 return dict(nn.unbox(self.get_variable("params", group)))
             return dict(self.param(group, create)) if shapes else {}
 
-        kernel = params("kernel", self.layout.kernel_shapes(in_features), self.kernel_init)
-        bias = params("bias", self.layout.bias_shapes(), self.bias_init)
+        kernel = params(
+            "kernel", self.layout.kernel_shapes(in_features), self.kernel_init, self.kernel_metadata
+        )
+        bias = params("bias", self.layout.bias_shapes(), self.bias_init, self.bias_metadata)
         return core.Arrays(kernel, bias, *self._units())
 
     def _units(self) -> tuple[dict[str, Any], ...]:
         if not self.has_variable("units", "shift"):
             if self.init_from is None:
-                return self.layout.start(None)
+                return _default_start(self.layout)
             if not self.is_initializing():
                 raise ValueError(
                     "This head was built with `init_from`, so `apply` needs the `units` collection "

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from glmheads.arrays import Data, as_array
+from glmheads.arrays import Data, as_array, to_host
 from glmheads.fitting import newton
 from glmheads.fitting.constant import free_parameters
 from glmheads.fitting.data import Rows, Targets, read_rows
@@ -17,7 +17,7 @@ from glmheads.fitting.design import Design, read_design, read_features
 from glmheads.fitting.errors import BoundaryWarning, FitError, SeparationError
 from glmheads.fitting.fit import starting_point
 from glmheads.fitting.model import Model
-from glmheads.fitting.precision import widest_floats
+from glmheads.fitting.precision import eager_float64
 from glmheads.fitting.problem import Problem
 from glmheads.heads import core, quantiles
 
@@ -29,7 +29,7 @@ _REACH = 3.0
 
 
 def _in_float64(arrays: core.Arrays) -> core.Arrays:
-    return jax.tree.map(lambda x: np.array(x, float), arrays)
+    return jax.tree.map(lambda x: to_host(x).astype(float), arrays)
 
 
 def _outputs(
@@ -38,7 +38,10 @@ def _outputs(
     """Yields each output's problem, with the head's present predictors as its offsets."""
     if isinstance(layout.family, quantiles.Quantiles):
         raise TypeError("A quantile head has no likelihood to solve.")
-    layout, features = dataclasses.replace(layout, dtype=None), as_array(features, "features")
+    layout, features = (
+        dataclasses.replace(layout, dtype=None),
+        to_host(as_array(features, "features")),
+    )
     rows, outputs = read_rows(layout.family, data, layout.classes), math.prod(layout.outputs)
     pred = core.predict(layout, arrays, features, data.offset, data.trials)
     if pred.shape != rows.weights.shape:
@@ -47,7 +50,7 @@ def _outputs(
             f"{rows.weights.shape}."
         )
     rows = rows._replace(offsets=jax.tree.map(np.asarray, pred.stored)).reshape(-1, outputs)
-    matrix = read_features(np.asarray(features).reshape(len(rows.weights), -1))
+    matrix = read_features(features.reshape(len(rows.weights), -1))
     for output in np.flatnonzero(rows.weights.any(0)).tolist():
         yield output, matrix, rows.take(np.s_[:, output])
 
@@ -68,7 +71,7 @@ def refit(
     model, kernel = Model(layout.family, layout.classes, (first,), ()), arrays.kernel[first.name]
     newton.check_size(model.width * (1 + len(kernel)))
     basis = model.basis(first)
-    with widest_floats():
+    with eager_float64():
         for output, matrix, rows in _outputs(layout, arrays, features, data):
             own = slice(output * len(basis), (output + 1) * len(basis))
             unit = arrays.unit[first.name][own]
@@ -116,7 +119,7 @@ def calibrate(
         )
     if any(one.name not in arrays.bias for one in others):
         raise ValueError("`calibrate` adjusts biases, but this head was built with use_bias=False.")
-    with widest_floats():
+    with eager_float64():
         for output, matrix, rows in _outputs(layout, arrays, features, data):
             design = read_design(*matrix, rows.weights, centred=False)
             design.require_finite()
