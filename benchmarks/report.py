@@ -19,7 +19,7 @@ def table(header: Iterable[str], rows: Iterable[list[str]]) -> str:
 
 
 def _milliseconds(seconds: float) -> str:
-    return f"{1e3 * seconds:,.0f}" if seconds >= 0.1 else f"{1e3 * seconds:.3g}"
+    return f"{1e3 * seconds:,.0f}" if seconds >= 0.1 else f"{1e3 * seconds:#.3g}".rstrip(".")
 
 
 def times(results: Iterable[Result]) -> str:

@@ -47,7 +47,7 @@ class Model:
             return np.eye(math.prod(shape))
         return np.kron(helmert(shape[0]).T, np.eye(math.prod(shape[1:])))
 
-    @property
+    @functools.cached_property
     def spans(self) -> dict[Parameter, slice]:
         """Each solved parameter's coordinates. Those with slopes come first."""
         spans, start = {}, 0

@@ -1,9 +1,11 @@
 """Safeguarded Newton steps, and the diagnosis of a likelihood that has no maximum."""
 
 import dataclasses
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
+import threadpoolctl
 
 from glmheads.fitting.errors import FitError, SeparationError
 from glmheads.fitting.problem import Point, Problem
@@ -34,7 +36,7 @@ def check_size(count: int) -> None:
 
 def solve(problem: Problem, start: np.ndarray, spread: float) -> Solution:
     """Minimises a problem. `spread` is the targets' own, from which a kink's rounding starts."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _sharing_the_cores():
         try:
             if problem.model.family.kinked:
                 return _solve_kinked(problem, start, spread)
@@ -45,6 +47,17 @@ def solve(problem: Problem, start: np.ndarray, spread: float) -> Solution:
             # Looking for NaN takes a pass of its own, and any NaN makes the fit fail.
             problem.design.require_finite()
             raise
+
+
+def _sharing_the_cores() -> Any:
+    """Halves BLAS's threads for a while, since idle ones spin and JAX works beside them."""
+    threads = min((library["num_threads"] for library in _blas().info()), default=1)
+    return _blas().limit(limits=max(threads // 2, 1))
+
+
+@functools.cache
+def _blas() -> threadpoolctl.ThreadpoolController:
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
 def _solve_large(problem: Problem, start: np.ndarray) -> Solution | None:

@@ -6,7 +6,7 @@ new column count compiles anything. The products with the features run in float6
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -107,8 +107,13 @@ class Problem:
         ]
         return np.max(moves, 0) / self.units
 
-    def _blocks(self, table: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, Rows]]:
-        """Yields features, with their coordinates and targets padded to one of a few lengths."""
+    def _visit(
+        self, table: np.ndarray, function: Callable[..., Any], *args: Any
+    ) -> Iterator[tuple[np.ndarray, Any]]:
+        """Yields each block of features with a jitted function's result on its rows.
+
+        Rows are padded to one of a few lengths. JAX works one block ahead of the caller.
+        """
         width, count = self.model.width, len(self.design)
         most = max(2**22 // (width * max(width, table.shape[1])), 1)
         size = min(1024 if count <= 3072 else 8192, 2 ** most.bit_length() // 2)
@@ -120,12 +125,13 @@ class Problem:
                 else np.concatenate([x, np.zeros((size - len(x), *x.shape[1:]))])
             )
 
+        waiting: list[tuple[np.ndarray, Any]] = []
         for index, block in self.design.blocks(size):
-            yield (
-                block,
-                padded(self._coordinates(table, block)),
-                jax.tree.map(padded, self.rows.take(index)),
-            )
+            arrays = jax.tree.map(padded, (self._coordinates(table, block), self.rows.take(index)))
+            started = block, function(self.model, *arrays, *args)
+            yield from waiting
+            waiting = [started]
+        yield from waiting
 
     def _pulled_back(self, block: np.ndarray, per_row: Any) -> np.ndarray:
         """The gradient in the table, from each row's gradient in its coordinates."""
@@ -141,8 +147,8 @@ class Problem:
         """Makes one cheap pass over the rows."""
         table = self.table(theta)
         total = self.ridge * (table - self.anchor)
-        for block, coordinates, rows in self._blocks(table):
-            total += self._pulled_back(block, slopes(self.model, coordinates, rows))
+        for block, per_row in self._visit(table, slopes):
+            total += self._pulled_back(block, per_row)
         return total[self.free]
 
     def evaluate(self, theta: np.ndarray, with_hessian: bool = True) -> Point:
@@ -151,8 +157,7 @@ class Problem:
         gradient = self.ridge * (table - self.anchor)
         penalty = (gradient * (table - self.anchor)).sum() / 2
         hessian = _Hessian(self.model.width, self.model.sloped_width, self.design.centre)
-        for block, coordinates, rows in self._blocks(table):
-            found = derivatives(self.model, coordinates, rows, self.rounding, self.scoring)
+        for block, found in self._visit(table, derivatives, self.rounding, self.scoring):
             totals += np.asarray(found.totals)
             if not np.isfinite(totals[0]):
                 return Point(theta, np.inf, 0 * theta, None, totals)

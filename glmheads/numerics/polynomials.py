@@ -11,6 +11,10 @@ from jax import Array
 
 def horner(coefficients: Sequence[float], x: Array) -> Array:
     """Evaluates a polynomial whose constant term comes first."""
+    if len(coefficients) > 8:
+        # Two short chains run side by side. XLA also simplifies a long one only a link per pass.
+        square = x * x
+        return horner(coefficients[::2], square) + x * horner(coefficients[1::2], square)
     total = jnp.full_like(x, coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
