@@ -38,7 +38,9 @@ def methods(name: str, size: int = 100_000) -> Iterator[Result]:
         yield race(f"{name} {method}", size, contenders, rounds=3)
     if build := peers.distributions(name).get("NumPyro"):
         key = jax.random.key(0)
-        sample = jitted(lambda key, *etas: build(*etas).sample(key), key, *problem.etas, *extra)
+        sample = jitted(
+            lambda key, *etas: build(*etas).sample(key), key, *problem.etas, *map(np.int32, extra)
+        )
         yield race(
             f"{name} sample",
             size,

@@ -1,5 +1,6 @@
 """Runs every Python block of the manual. A page's blocks share one namespace."""
 
+import json
 import re
 from pathlib import Path
 
@@ -20,6 +21,18 @@ def test_the_page_runs_and_its_links_lead_somewhere(lenient_ranks, page):
     plt.close("all")
     for target in re.findall(r"\]\(([^)#]+)", text):
         assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize(
+    "notebook", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name
+)
+def test_the_notebook_runs(lenient_ranks, notebook):
+    cells = [
+        cell for cell in json.loads(notebook.read_text())["cells"] if cell["cell_type"] == "code"
+    ]
+    assert cells
+    exec("\n".join("".join(cell["source"]) for cell in cells), {})
+    plt.close("all")
 
 
 @pytest.mark.parametrize(

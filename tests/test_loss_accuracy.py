@@ -183,3 +183,17 @@ def test_every_loss_is_covered():
         oracle.OF_RESIDUAL | oracle.OF_MEAN | oracle.OF_LOGIT | oracle.OF_SCORE | oracle.OF_CLASSES
     )
     assert {*tables, "zero_one"} == set(gh.losses.__all__) - {"linear_cross_entropy"}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_large_batches_are_as_accurate(dtype):
+    """They take other code: a polynomial for log1p, and a folded sum."""
+    x = np.linspace(-80, 80, 2**17 + 3).astype(dtype)
+    eps, exact = np.finfo(dtype).eps, x.astype(np.longdouble)
+    with jax.enable_x64(dtype == np.float64):
+        each, total = (
+            gh.losses.binary_cross_entropy(x, 0),
+            gh.losses.log_cosh(x, 0, reduction="sum"),
+        )
+    np.testing.assert_allclose(each, np.logaddexp(0, exact), 4 * eps)
+    np.testing.assert_allclose(total, np.log(np.cosh(exact)).sum(), 20 * eps)

@@ -203,7 +203,8 @@ def _refine(
         return float(value) - float(at_start), slopes
 
     bounds = optimize.Bounds((low - origin) / scale, (high - origin) / scale)
-    settings = {"maxfun": 200, "ftol": 1e-13, "gtol": 1e-6}
+    # Among many outputs some always crawl along a ridge, long after any gain is left.
+    settings = {"maxfun": max(15, 200 // len(varied) ** 0.5), "ftol": 1e-13, "gtol": 1e-6}
     found = optimize.minimize(
         evaluate, 0 * origin, jac=True, method="L-BFGS-B", bounds=bounds, options=settings
     )

@@ -45,7 +45,7 @@ def binary_cross_entropy(predictions: Data, targets: Data, **rules: Unpack[Rules
 
 
 def _bipolar_cross_entropy(s: Array, y: Array) -> Array:
-    return logit_cross_entropy(s, (y + 1) / 2)
+    return logit_cross_entropy(y * s, jnp.ones_like(y))
 
 
 def bipolar_cross_entropy(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:

@@ -75,10 +75,16 @@ def log1p_small(x: Array) -> Sloped:
     return twice_v + 2 * _atanh_excess(twice_v / 2, 1 / 3), lambda: (1 / (1 + x),)
 
 
+def _log1p_polynomial(x: Array) -> Array:
+    return x * chebyshev(LOG1P_RATIO, x)
+
+
 @with_slopes
 def log1p_unit(x: Array) -> Sloped:
-    """log(1 + x) for x in [0, 1]. It has no quotient, which XLA would store in between."""
-    return x * chebyshev(LOG1P_RATIO, x), lambda: (1 / (1 + x),)
+    """log(1 + x) for x in [0, 1]. The polynomial is faster, and XLA stores no quotient for it."""
+    # XLA would split the polynomial's many operations over threads even for a small array.
+    value = jnp.log1p(x) if x.size < 2**15 else _log1p_polynomial(x)
+    return value, lambda: (1 / (1 + x),)
 
 
 def log_add(a: Array, b: Array) -> Array:
@@ -181,7 +187,7 @@ def log_cosh(x: Array) -> Sloped:
     size, square = jnp.abs(x), x * x
     cosh_excess = square * taylor(lambda k: 1 / math.factorial(2 * k + 2), square, 1.0)
     near = size < 1
-    rest = log1p_unit(jnp.where(near, cosh_excess, jnp.exp(-2 * size)))
+    rest = _log1p_polynomial(jnp.where(near, cosh_excess, jnp.exp(-2 * size)))
     return jnp.where(near, rest, size - LOG_2 + rest), lambda: (tanh(x),)
 
 
