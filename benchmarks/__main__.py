@@ -10,9 +10,13 @@ from benchmarks.report import table, times, write
 
 MILLION = 1_000_000
 FAMILIES = [*gh.families.FAMILIES, "zero_inflated_negative_binomial"]
+LEARNED = ["gaussian", "laplace", "student_t", "gamma", "negative_binomial", "beta"]
 
 SUITES = {
     "likelihoods": lambda _: times(likelihoods.measure(name, MILLION) for name in FAMILIES),
+    "learned": lambda _: times(
+        likelihoods.measure(name, MILLION, learned=True) for name in LEARNED
+    ),
     "losses": lambda _: times(
         losses.measure(name, size) for name in losses.WITH_PEERS for size in (4096, MILLION)
     ),

@@ -69,7 +69,9 @@ def check_agreement(case: str, outputs: dict, tolerance: float) -> None:
     for name, output in outputs.items():
         for mine, theirs in zip(ours, map(_host, jax.tree.leaves(output)), strict=True):
             error = np.abs(mine - theirs.reshape(mine.shape)).mean()
-            if not error <= tolerance * np.abs(mine).mean():
+            # A shared parameter's gradient is a sum that nearly cancels, so the loss sets its size.
+            size = max(np.abs(mine).mean(), np.abs(ours[0]).mean() * (mine.size < 100))
+            if not error <= tolerance * size:
                 raise AssertionError(f"{case}: {name} differs from {US} by {error:.3g} on average.")
 
 
@@ -127,14 +129,14 @@ def jitted(function: Callable, *args) -> Callable:
     return lambda: function(*args)
 
 
-def against_floor(case: str, size: int, ours: Callable, arrays: tuple, gradient: bool) -> Result:
+def against_floor(case: str, size: int, ours: Callable, arrays: tuple) -> Result:
     """With no peer, races a function that only moves the same memory.
 
-    It reads every array, and for a gradient writes one like each but the last, the targets.
+    It reads every array, and writes one like each but the last, the targets.
     """
 
     def touch(*arrays):
-        return [x.sum() for x in arrays], [2 * x for x in arrays[:-1] if gradient]
+        return [x.sum() for x in arrays], [2 * x for x in arrays[:-1]]
 
     return race(case, size, {US: ours, FLOOR: jitted(touch, *arrays)}, tolerance=None)
 
@@ -144,16 +146,16 @@ def scratch_bytes(function: Callable, *args) -> int:
     return jax.jit(function).lower(*args).compile().memory_analysis().temp_size_in_bytes
 
 
-def torch_call(loss: Callable, inputs: list, others: list, gradient: bool = True) -> Callable:
-    """A contender that calls a PyTorch loss, with its gradient in `inputs` if asked."""
+def torch_call(loss: Callable, inputs: list, others: list) -> Callable:
+    """A contender that calls a PyTorch loss, with its gradient in `inputs`."""
     import torch
 
     device = "cuda" if jax.default_backend() == "gpu" and torch.cuda.is_available() else "cpu"
-    inputs = [torch.tensor(np.asarray(x), device=device, requires_grad=gradient) for x in inputs]
+    inputs = [torch.tensor(np.asarray(x), device=device, requires_grad=True) for x in inputs]
     others = [torch.tensor(np.asarray(x), device=device) for x in others]
 
     def call():
         value = loss(*inputs, *others)
-        return (value, torch.autograd.grad(value, inputs)) if gradient else value
+        return value, torch.autograd.grad(value, inputs)
 
     return call

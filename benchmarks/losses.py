@@ -65,19 +65,19 @@ def _data(name: str, size: int) -> tuple[np.ndarray, np.ndarray]:
     return x, np.float32(y)
 
 
-def measure(name: str, size: int, gradient: bool = True) -> Result:
+def measure(name: str, size: int) -> Result:
     """Races the mean of one loss."""
     x, y = _data(name, size)
     ours = functools.partial(getattr(gh.losses, name.split()[0]), **_OPTIONS.get(name, {}))
-
-    def contender(loss):
-        return jitted(jax.value_and_grad(loss) if gradient else loss, x, y)
-
-    contenders = {US: contender(functools.partial(ours, reduction="mean"))}
+    contenders = {US: jitted(jax.value_and_grad(functools.partial(ours, reduction="mean")), x, y)}
     if name in _OPTAX:
-        contenders["optax"] = contender(lambda x, y: _OPTAX[name](x, y).mean())
+        contenders["optax"] = jitted(
+            jax.value_and_grad(lambda x, y: _OPTAX[name](x, y).mean()), x, y
+        )
     if name in (theirs := _torch_losses()):
-        contenders["PyTorch"] = torch_call(theirs[name], [x], [y], gradient)
-    if len(contenders) > 1:
-        return race(name, size, contenders)
-    return against_floor(name, size, contenders[US], (x, y), gradient)
+        contenders["PyTorch"] = torch_call(theirs[name], [x], [y])
+    return (
+        race(name, size, contenders)
+        if len(contenders) > 1
+        else against_floor(name, size, contenders[US], (x, y))
+    )

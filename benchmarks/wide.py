@@ -1,5 +1,6 @@
 """Wide heads, with the gradients of features and weights, beside dense layers."""
 
+import timeit
 from collections.abc import Iterator
 
 import jax
@@ -22,12 +23,13 @@ SOFTMAX = [
 
 
 def matmul_peak() -> float:
-    """The FLOP/s of a large square float32 product."""
+    """The best FLOP/s of several large square float32 products."""
     x = np.ones((3072, 3072), np.float32)
+    product = jitted(jnp.matmul, x, x)
     return (
         2
         * len(x) ** 3
-        / race("matmul", len(x), {US: jitted(jnp.matmul, x, x)}, None, 1.0).seconds[US]
+        / min(timeit.repeat(lambda: product().block_until_ready(), number=1, repeat=12))
     )
 
 

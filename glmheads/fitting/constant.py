@@ -67,7 +67,6 @@ def _fit_group(family: Family, rows: Rows, classes: int | None, refine: bool) ->
         if family.support == REAL:
             sample, varied = net, net.variance() > 0
             del offsets[first.name]
-
     elif first.link == links.Log() and first.name in offsets and first.components:
         # Components are placed on the rates, which a count with little exposure says little about.
         exposure = np.exp(offsets.pop(first.name))

@@ -40,7 +40,7 @@ def absolute_error(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> 
 
 @with_slopes
 def _huber(r: Array, delta: Array) -> Sloped:
-    inner = jnp.where(jnp.abs(r) > delta, jnp.sign(r) * delta, r)
+    inner = jnp.clip(r, -delta, delta)
     return inner * (r - inner / 2), lambda: (inner, jnp.abs(r - inner))
 
 

@@ -13,7 +13,7 @@ from jax import Array
 from glmheads.arrays import Data, Shape, as_array, check_shape, is_traced, stage, to_host
 from glmheads.domains import NON_NEGATIVE
 from glmheads.numerics import fusion
-from glmheads.numerics.derivatives import Sloped, align, gate, with_slopes
+from glmheads.numerics.derivatives import align, gate
 from glmheads.numerics.sharding import auto_sharded
 
 Reduction = Literal["none", "sum", "mean"]
@@ -163,9 +163,21 @@ def _check_targets(
     )
 
 
-@with_slopes
-def _scale_slope(x: Array, factor: Array) -> Sloped:
-    return x, lambda: (factor, None)
+@jax.custom_jvp
+def _scale_slope(x: Array, factor: Array) -> Array:
+    """`x`, with its derivatives multiplied by a factor."""
+    return x
+
+
+def _scale_slope_jvp(primals: Any, tangents: Any) -> tuple[Array, Any]:
+    step = tangents[0]
+    # A learned parameter's gradient is a sum over the batch, which needs a fence as the loss does.
+    return _scale_slope(*primals), fusion.fence(step) * primals[1] if isinstance(
+        step, Array
+    ) else step
+
+
+_scale_slope.defjvp(_scale_slope_jvp, symbolic_zeros=True)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 5, 6, 7))
