@@ -41,7 +41,7 @@ def _tile_shape(rows: int, outputs: int, width: int, depth: int) -> tuple[int, i
         most = min(rows, 256 * scale)
         return most, max(scale * 2**19 // (most * width), 1)
     # Each tile adds to the whole kernel's gradient, which only enough rows can pay for.
-    return max(scale * 2**23 // width, min(2 * depth, 1024)), 1
+    return max(scale * 2**23 // width, min(max(depth // 2, 128), 512)), 1
 
 
 @functools.partial(jax.jit, static_argnums=(0, 3, 4, 5, 6, 7))
