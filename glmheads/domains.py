@@ -58,8 +58,13 @@ class Domain:
             return 0.0 if math.isinf(self.low) else self.low + 1.0
         return self.high - 1.0 if math.isinf(self.low) else (self.low + self.high) / 2
 
+    @property
+    def is_pair(self) -> bool:
+        """Whether it holds just two points."""
+        return self.step > 0 and self.high - self.low == self.step
+
     def __str__(self) -> str:
-        if self.step and self.high - self.low == self.step:
+        if self.is_pair:
             return f"{self.low:g} or {self.high:g}"
         kind = "whole numbers" if self.step else "numbers"
         if math.isinf(self.low) and math.isinf(self.high):

@@ -111,10 +111,7 @@ def diagnostics(pred: Prediction, y: Data, key: Array | None = None) -> Figure:
     panels: list[Any] = [
         lambda ax, draw=draw: draw(pred, y, key, ax) for draw in (pit, qq, residuals)
     ]
-    if (
-        not family.ordered
-        or number_line(family).high - number_line(family).low == number_line(family).step
-    ):
+    if not family.ordered or number_line(family).is_pair:
         panels = panels[2:] * family.ordered + [lambda ax: reliability(pred, y, ax=ax)]
     elif number_line(family).step and not isinstance(y, Censored):
         panels.append(lambda ax: rootogram(pred, y, ax))

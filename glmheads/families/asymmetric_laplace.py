@@ -11,10 +11,7 @@ from glmheads.families.distribution import Params
 from glmheads.families.location_scale import LocationScale
 from glmheads.families.sample import Guess, Sample
 from glmheads.losses.regression import pinball_rho
-from glmheads.numerics.probability import (
-    Tails,
-    tails_from,
-)
+from glmheads.numerics.probability import Tails, tails_from
 
 
 class AsymmetricLaplace(LocationScale):

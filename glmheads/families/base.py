@@ -21,9 +21,9 @@ from glmheads.families.parameter import Parameter
 from glmheads.families.prediction import Prediction
 from glmheads.families.sample import Guess, Sample
 from glmheads.links import Identity, Link, Linked
+from glmheads.losses.catalogue import as_probabilities
 from glmheads.numerics.probability import Tails
 from glmheads.numerics.sampling import uniform_tails
-from glmheads.numerics.softmax import one_hot
 
 LinkChoice = str | Link | Mapping[str, str | Link] | None
 
@@ -163,9 +163,7 @@ class Family(Value, abc.ABC):
             return p | {
                 first.name: Linked(y if trials is None else y / jnp.maximum(trials, 1), Identity())
             }
-        shares = (
-            y if y.ndim == p[first.name].eta.ndim else one_hot(y, p[first.name].eta).astype(y.dtype)
-        )
+        shares = as_probabilities(y, p[first.name].eta)
         return p | {
             first.name: Linked(jnp.log(shares + ~shares.any(-1, keepdims=True)), first.link)
         }

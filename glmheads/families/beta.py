@@ -12,11 +12,7 @@ from glmheads.numerics import sampling
 from glmheads.numerics.derivatives import Sloped, with_slopes
 from glmheads.numerics.elementary import bounded_exp
 from glmheads.numerics.incomplete import beta_tails
-from glmheads.numerics.probability import (
-    Probability,
-    Tails,
-    logistic,
-)
+from glmheads.numerics.probability import Probability, Tails, logistic
 from glmheads.numerics.saddlepoint import Split
 
 

@@ -12,9 +12,7 @@ from glmheads.families.parameter import probability
 from glmheads.families.sample import Guess, Sample
 from glmheads.losses.counts import binomial_loss
 from glmheads.numerics.incomplete import beta_tails
-from glmheads.numerics.probability import (
-    Tails,
-)
+from glmheads.numerics.probability import Tails
 from glmheads.numerics.saddlepoint import split
 
 

@@ -2,17 +2,12 @@
 
 import math
 
-import jax.numpy as jnp
 from jax import Array
 
 from glmheads.families.distribution import Params
 from glmheads.families.location_scale import Symmetric
-from glmheads.numerics.elementary import (
-    log1p_square,
-)
-from glmheads.numerics.probability import (
-    cauchy_log_outer,
-)
+from glmheads.numerics.elementary import log1p_square
+from glmheads.numerics.probability import cauchy_log_outer, cauchy_outer_quantile
 
 
 class Cauchy(Symmetric):
@@ -27,8 +22,7 @@ class Cauchy(Symmetric):
         return cauchy_log_outer(z)
 
     def outer_quantile(self, p: Params, log_outer: Array) -> Array:
-        tail = jnp.exp(log_outer)
-        return jnp.sin(math.pi * (0.5 - tail)) / jnp.sin(math.pi * tail)
+        return cauchy_outer_quantile(log_outer)
 
     def standard_moments(self, p: Params) -> tuple[float, float]:
         return math.nan, math.nan

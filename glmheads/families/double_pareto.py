@@ -6,12 +6,7 @@ from jax import Array
 from glmheads.families.distribution import Params
 from glmheads.families.location_scale import Symmetric
 from glmheads.families.parameter import Parameter
-from glmheads.numerics.elementary import (
-    LOG_2,
-    bounded_exp,
-    expm1,
-    magnitude,
-)
+from glmheads.numerics.elementary import LOG_2, bounded_exp, expm1, magnitude
 
 
 class DoublePareto(Symmetric):

@@ -11,16 +11,9 @@ from glmheads.families.location_scale import standardise
 from glmheads.families.parameter import Parameter
 from glmheads.families.sample import Guess, Sample
 from glmheads.numerics.derivatives import Sloped, with_slopes
-from glmheads.numerics.elementary import (
-    bounded_exp,
-    expm1,
-    log1mexp,
-    log1p_lag,
-)
+from glmheads.numerics.elementary import bounded_exp, expm1, log1mexp, log1p_lag
 from glmheads.numerics.fusion import reciprocal
-from glmheads.numerics.probability import (
-    Tails,
-)
+from glmheads.numerics.probability import Tails
 
 
 @with_slopes

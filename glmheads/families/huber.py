@@ -11,11 +11,7 @@ from glmheads.families.distribution import Params, normal_score
 from glmheads.families.location_scale import Symmetric
 from glmheads.losses.regression import huber_rho
 from glmheads.numerics.derivatives import branch
-from glmheads.numerics.elementary import (
-    LOG_2PI,
-    log_add,
-    log_subtract,
-)
+from glmheads.numerics.elementary import LOG_2PI, log_add, log_subtract
 from glmheads.numerics.normal import hazard_excess, log_ndtr
 
 

@@ -8,10 +8,8 @@ from jax import Array
 from glmheads.families.distribution import Params
 from glmheads.families.location_scale import Symmetric
 from glmheads.numerics.derivatives import branch
-from glmheads.numerics.elementary import (
-    asinh,
-    log_cosh,
-)
+from glmheads.numerics.elementary import asinh, log_cosh
+from glmheads.numerics.probability import cauchy_outer_quantile
 
 
 class HyperbolicSecant(Symmetric):
@@ -28,8 +26,7 @@ class HyperbolicSecant(Symmetric):
 
     def outer_quantile(self, p: Params, log_outer: Array) -> Array:
         def near(log_outer: Array) -> Array:
-            tail = jnp.exp(log_outer)
-            return asinh(jnp.sin(math.pi * (0.5 - tail)) / jnp.sin(math.pi * tail))
+            return asinh(cauchy_outer_quantile(log_outer))
 
         return branch(log_outer < -20, lambda t: math.log(2 / math.pi) - t, near, log_outer)
 

@@ -12,20 +12,10 @@ from glmheads.families.parameter import Parameter
 from glmheads.families.sample import Guess, Sample
 from glmheads.numerics import sampling
 from glmheads.numerics.derivatives import branch
-from glmheads.numerics.elementary import (
-    asinh,
-    bounded_exp,
-    expm1,
-    log1mexp,
-    log_add,
-)
+from glmheads.numerics.elementary import asinh, bounded_exp, expm1, log1mexp, log_add
 from glmheads.numerics.intervals import narrow_limit, three_point_rule
 from glmheads.numerics.normal import hazard_excess, log_ndtr, log_normal_density, normal_hazard
-from glmheads.numerics.probability import (
-    Tails,
-    logistic,
-    smaller_first,
-)
+from glmheads.numerics.probability import Tails, logistic, smaller_first
 
 
 def _log_mills(x: Array) -> Array:

@@ -11,13 +11,9 @@ from glmheads.families.distribution import Params, normal_score
 from glmheads.families.location_scale import standardise
 from glmheads.families.parameter import Parameter
 from glmheads.families.sample import Guess, Sample
-from glmheads.numerics.elementary import (
-    expm1,
-)
+from glmheads.numerics.elementary import expm1
 from glmheads.numerics.normal import log_ndtr, log_normal_density
-from glmheads.numerics.probability import (
-    Tails,
-)
+from glmheads.numerics.probability import Tails
 
 
 class LogNormal(Family):

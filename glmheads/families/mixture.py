@@ -23,13 +23,8 @@ from glmheads.families.registry import get_family
 from glmheads.families.sample import Guess, Sample
 from glmheads.losses.catalogue import as_probabilities
 from glmheads.numerics.derivatives import align, gate
-from glmheads.numerics.elementary import (
-    times,
-)
-from glmheads.numerics.probability import (
-    Tails,
-    smaller_first,
-)
+from glmheads.numerics.elementary import times
+from glmheads.numerics.probability import Tails, smaller_first
 from glmheads.numerics.softmax import log_sum
 
 

@@ -92,6 +92,6 @@ def ordered_base(family: str | Family, modifier: str) -> tuple[Family, Domain]:
     if not base.ordered:
         raise ValueError(f"{modifier} makes no sense for {base.name}, whose values have no order.")
     support = distribution.number_line(base)
-    if support.high - support.low == support.step:
+    if support.is_pair:
         raise ValueError(f"{modifier} makes no sense for {base.name}, which has only two outcomes.")
     return base, support

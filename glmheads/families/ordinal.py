@@ -14,15 +14,9 @@ from glmheads.families.base import Family, LinkChoice
 from glmheads.families.distribution import Params
 from glmheads.families.parameter import Parameter, probability, real
 from glmheads.families.sample import Guess, Sample
-from glmheads.numerics.elementary import (
-    exp,
-    log,
-)
+from glmheads.numerics.elementary import exp, log
 from glmheads.numerics.intervals import log_interval, three_point_rule
-from glmheads.numerics.probability import (
-    Tails,
-    hazard_tails,
-)
+from glmheads.numerics.probability import Tails, hazard_tails
 from glmheads.numerics.roots import reaches
 from glmheads.numerics.softmax import pick
 

@@ -22,10 +22,7 @@ from glmheads.numerics.elementary import (
     tanh,
 )
 from glmheads.numerics.incomplete import beta_tails
-from glmheads.numerics.probability import (
-    Tails,
-    logistic,
-)
+from glmheads.numerics.probability import Tails, logistic
 from glmheads.numerics.saddlepoint import Split
 from glmheads.numerics.stirling import student_normaliser
 

@@ -15,15 +15,9 @@ from glmheads.families.base import Family
 from glmheads.families.distribution import Params
 from glmheads.families.modifier import Modifier, ordered_base
 from glmheads.numerics.derivatives import branch
-from glmheads.numerics.elementary import (
-    log1mexp,
-    log_add,
-)
+from glmheads.numerics.elementary import log1mexp, log_add
 from glmheads.numerics.intervals import log_difference
-from glmheads.numerics.probability import (
-    Tails,
-    smaller_first,
-)
+from glmheads.numerics.probability import Tails, smaller_first
 
 
 class Truncated(Modifier):

@@ -16,16 +16,8 @@ from glmheads.families.sample import Guess, Sample
 from glmheads.losses.deviance import tweedie_half_deviance
 from glmheads.numerics import sampling, tweedie
 from glmheads.numerics.derivatives import branch
-from glmheads.numerics.elementary import (
-    cap_exponent,
-    exp,
-    log_add,
-)
-from glmheads.numerics.probability import (
-    Tails,
-    hazard_tails,
-    tails_from,
-)
+from glmheads.numerics.elementary import cap_exponent, exp, log_add
+from glmheads.numerics.probability import Tails, hazard_tails, tails_from
 
 _POWERS = Domain(1, 2)
 

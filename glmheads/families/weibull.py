@@ -9,15 +9,8 @@ from glmheads.families.base import Family
 from glmheads.families.distribution import Params
 from glmheads.families.parameter import Parameter
 from glmheads.families.sample import Guess, Sample
-from glmheads.numerics.elementary import (
-    bounded_exp,
-    exp_excess,
-    expm1,
-)
-from glmheads.numerics.probability import (
-    Tails,
-    hazard_tails,
-)
+from glmheads.numerics.elementary import bounded_exp, exp_excess, expm1
+from glmheads.numerics.probability import Tails, hazard_tails
 from glmheads.numerics.stirling import log_factorial
 
 

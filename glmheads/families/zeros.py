@@ -19,14 +19,8 @@ from glmheads.families.sample import Guess, Sample
 from glmheads.families.truncated import NonZero
 from glmheads.numerics import sampling
 from glmheads.numerics.derivatives import gate
-from glmheads.numerics.elementary import (
-    log_add,
-    log_subtract,
-)
-from glmheads.numerics.probability import (
-    Tails,
-    smaller_first,
-)
+from glmheads.numerics.elementary import log_add, log_subtract
+from glmheads.numerics.probability import Tails, smaller_first
 from glmheads.numerics.roots import reaches
 
 

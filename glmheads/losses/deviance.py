@@ -16,13 +16,7 @@ from glmheads.links import Link, Linked, Softmax, get_link
 from glmheads.losses.catalogue import Kernel, elementwise
 from glmheads.losses.rules import Rules
 from glmheads.numerics.derivatives import Sloped, branch, with_slopes
-from glmheads.numerics.elementary import (
-    exp,
-    exp_excess,
-    exp_remainder,
-    half_deviance,
-    log_count,
-)
+from glmheads.numerics.elementary import exp, exp_excess, exp_remainder, half_deviance, log_count
 
 
 def allow_zero_mean(mean: Linked, y: Array, loss: Callable[..., Array], *rest: Any) -> Array:

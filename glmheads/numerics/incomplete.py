@@ -12,11 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from glmheads.numerics.derivatives import branch, pointwise
-from glmheads.numerics.elementary import (
-    exp_excess,
-    expm1,
-    half_deviance,
-)
+from glmheads.numerics.elementary import exp_excess, expm1, half_deviance
 from glmheads.numerics.probability import Tails, swap, tails_from
 from glmheads.numerics.saddlepoint import Split, gamma_log_kernel
 

@@ -66,6 +66,12 @@ def cauchy_log_outer(x: Array) -> Array:
     return log_angle - math.log(math.pi)
 
 
+def cauchy_outer_quantile(log_outer: Array) -> Array:
+    """The inverse of `cauchy_log_outer`."""
+    tail = jnp.exp(log_outer)
+    return jnp.sin(math.pi * (0.5 - tail)) / jnp.sin(math.pi * tail)
+
+
 def tails_from(upper: Array, log_tail: Array) -> Tails:
     """Both tails from one: the upper where `upper` holds, and the lower elsewhere."""
     return swap(upper, log_tail, log1mexp(log_tail))
