@@ -20,6 +20,13 @@ NOISE = {
 pytestmark = pytest.mark.usefixtures("lenient_ranks")
 
 
+@pytest.fixture(autouse=True)
+def _exact_products():
+    """An accelerator's default products keep too few digits to compare."""
+    with jax.default_matmul_precision("highest"):
+        yield
+
+
 @pytest.fixture
 def small_tiles(monkeypatch):
     monkeypatch.setattr(blockwise, "_tile_shape", lambda rows, outputs, *_: (4, min(outputs, 50)))

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from flax import nnx
-from scipy import optimize, special
+from scipy import optimize, special, stats
 from sklearn import linear_model
 
 import glmheads as gh
@@ -132,3 +132,35 @@ def test_calibrate_repairs_an_overfitted_networks_intervals(rng):
 def test_a_poisson_head_has_nothing_to_calibrate():
     with pytest.raises(ValueError, match="negative_binomial"):
         gh.calibrate(gh.make_head("poisson").layer(1, rngs=nnx.Rngs(0)), np.ones((2, 1)), [1, 2])
+
+
+def _ensemble(family, **options):
+    layer = gh.make_head(family).layer
+    init = jax.nn.initializers.normal(0.3)
+    return nnx.vmap(lambda key: layer(3, rngs=nnx.Rngs(key), kernel_init=init, **options))(
+        jax.random.split(jax.random.key(0), 4)
+    )
+
+
+def test_calibrating_an_ensemble_suits_its_mixture(rng):
+    features, y = np.float32(rng.normal(size=(4, 500, 3))), rng.normal(size=(500, 2)) * [1, 3]
+    heads = _ensemble("gaussian", out_features=2)
+    gh.calibrate(heads, features, y)
+    pred = nnx.vmap(lambda head, x: head(x))(heads, features)
+    for k in range(2):
+
+        def loss(scale, k=k):
+            return -np.log(stats.norm.pdf(y[:, k], pred.eta[..., k], scale).mean(0)).sum()
+
+        best = optimize.minimize_scalar(loss, bounds=(0.1, 10)).x
+        np.testing.assert_allclose(pred.params["scale"][..., k], best, 1e-3)
+
+
+def test_an_ensemble_that_cannot_be_solved_says_why():
+    features, y = np.ones((4, 50, 3)), np.ones(50)
+    with pytest.raises(ValueError, match="each member in turn"):
+        gh.calibrate(_ensemble("bernoulli"), features, y)
+    with pytest.raises(ValueError, match="each member in turn"):
+        gh.refit(_ensemble("gaussian"), features, y)
+    with pytest.raises(ValueError, match="members on their first axis"):
+        gh.calibrate(_ensemble("gaussian"), features[0], y)

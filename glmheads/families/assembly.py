@@ -96,7 +96,7 @@ def assemble(
     )
     dtype = float_type(arrays.values())
     staged = jax.tree.map(lambda x: stage(x, dtype), (arrays, offsets, trials))
-    return join(family, *staged, batch, classes, dtype, natural)
+    return Prediction.sharing(*join(family, *staged, batch, classes, dtype, natural))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 4, 5, 6, 7))
@@ -109,22 +109,27 @@ def join(
     classes: int | None,
     dtype: np.dtype,
     natural: bool = False,
-) -> Prediction:
+) -> tuple[Prediction, dict[str, jax.Array]]:
     """The arithmetic of `assemble`, for arrays that are already checked.
 
-    Everything is broadcast to the whole batch, so that `vmap` and `scan` can slice any of it.
+    Everything is broadcast to the whole batch, so that `vmap` and `scan` can slice any of it. The
+    predictors that examples share are also returned as they were, for `Prediction.sharing`.
     """
-    etas = {}
+    etas, shared = {}, {}
     for one in family.parameters:
         if one.name not in arrays | offsets:
             continue
         eta = jnp.asarray(arrays[one.name], dtype) if one.name in arrays else one.fixed_eta(dtype)
-        eta = jnp.broadcast_to(eta, batch + one.shape(classes))
+        shape = batch + one.shape(classes)
+        rows = ((1,) * len(shape) + eta.shape)[eta.ndim :][: len(batch)]
+        eta = jnp.broadcast_to(eta, rows + one.shape(classes))
         if natural and one.name in arrays:
             eta = one.to_eta(eta)
         if one.name in offsets:
             offset = jnp.asarray(offsets[one.name], dtype)
             eta += offset.reshape(offset.shape + (1,) * (eta.ndim - offset.ndim))
-        etas[one.name] = eta
+        etas[one.name] = jnp.broadcast_to(eta, shape)
+        if eta.shape != shape:
+            shared[one.name] = eta
     trials = None if trials is None else jnp.broadcast_to(jnp.asarray(trials, dtype), batch)
-    return Prediction(family, etas, trials)
+    return Prediction(family, etas, trials), shared

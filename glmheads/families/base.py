@@ -52,6 +52,7 @@ class Family(Value, abc.ABC):
         exact_guess: Whether `guess` is the best constant prediction when there is no offset.
         redundant_intercept: Whether other parameters absorb any shift of the first predictor.
         plain_softmax: Whether its loss is just the softmax cross-entropy, which has a faster form.
+        heavy: Whether its loss stores so many arrays that a large batch is faster in slices.
     """
 
     name: str
@@ -65,6 +66,7 @@ class Family(Value, abc.ABC):
     exact_guess: bool = False
     redundant_intercept: bool = False
     plain_softmax: bool = False
+    heavy: bool = False
 
     def __init__(self, link: LinkChoice = None, **options: Any) -> None:
         first, *others = self.parameters
@@ -148,9 +150,9 @@ class Family(Value, abc.ABC):
         return self.mode(p)[None]
 
     def knots(self, p: Params) -> Array:
-        """Points between which the cdf is smooth, on a new first axis, for numerical integrals."""
+        """Sorted points on a new first axis, between which the cdf is smooth, for integrals."""
         knots, kink = integrals.quantile_knots(self, p), self.kink(p)
-        return knots if kink is None else jnp.concatenate([knots, kink[None]])
+        return knots if kink is None else integrals.with_knot(knots, kink)
 
     def log_classes(self, p: Params) -> Array | None:
         """Each outcome's log-probability on a last axis, for a family that classifies."""

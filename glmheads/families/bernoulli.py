@@ -1,7 +1,7 @@
 """The families with two outcomes."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from glmheads import links
 from glmheads.domains import CLOSED_UNIT, SIGNED_UNIT, SIGNS, Domain, labels
@@ -10,6 +10,7 @@ from glmheads.families.distribution import Params, share_of_second
 from glmheads.families.parameter import Parameter, probability
 from glmheads.families.sample import Guess, Sample
 from glmheads.losses.classification import link_cross_entropy
+from glmheads.numerics import sampling
 from glmheads.numerics.probability import Probability, Tails
 from glmheads.numerics.roots import reaches
 
@@ -55,6 +56,11 @@ class _TwoOutcomes(Family):
     def mode(self, p: Params) -> Array:
         success = self._success(p)
         return self.blank(p) + jnp.where(success.p > success.q, 1, self.support.low)
+
+    def sample(self, p: Params, key: Array) -> Array:
+        success = self._success(p).p
+        drawn = jnp.where(sampling.uniform(key, success) < success, 1, self.support.low)
+        return drawn + 0 * lax.stop_gradient(success)
 
     def saturated(self, p: Params, y: Array) -> Params:
         share = share_of_second(self, y)

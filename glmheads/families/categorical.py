@@ -1,6 +1,9 @@
 """The categorical family."""
 
+import itertools
+
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from glmheads.domains import COUNTS, PROBABILITIES
@@ -9,6 +12,7 @@ from glmheads.families.distribution import Params
 from glmheads.families.parameter import class_probabilities
 from glmheads.families.sample import Guess, Sample
 from glmheads.links import Softmax
+from glmheads.numerics import sampling
 from glmheads.numerics.softmax import softmax_cross_entropy
 
 
@@ -41,7 +45,12 @@ class Categorical(Family):
 
     def sample(self, p: Params, key: Array) -> Array:
         logits = p["probs"].log
-        return jax.random.categorical(key, logits, mode="high").astype(logits.dtype)
+        if logits.shape[-1] > 32:
+            # One uniform draw is too coarse to tell apart the rare classes of a vocabulary.
+            return jax.random.categorical(key, logits, mode="high").astype(logits.dtype)
+        running = list(itertools.accumulate(jnp.unstack(p["probs"].value, axis=-1)))
+        level = sampling.uniform(key, running[-1]) * running[-1]
+        return sum((total < level for total in running[:-1]), self.blank(p))
 
     def guess(self, sample: Sample) -> Guess:
         return {"probs": sample.frequencies()}

@@ -10,15 +10,34 @@ from glmheads.families.distribution import Params
 from glmheads.families.parameter import Parameter, class_probabilities
 from glmheads.families.sample import Guess, Sample
 from glmheads.numerics import sampling
-from glmheads.numerics.elementary import bounded_exp
+from glmheads.numerics.derivatives import Sloped, with_slopes
+from glmheads.numerics.elementary import bounded_exp, half_deviance
+from glmheads.numerics.fusion import fence
 from glmheads.numerics.saddlepoint import gamma_log_kernel
 from glmheads.numerics.softmax import one_hot
+from glmheads.numerics.stirling import remainder_slope
+
+
+@with_slopes
+def _part(mean: Array, log_mean: Array, log_precision: Array, y: Array) -> Sloped:
+    """The log density at y of a gamma with this mean, and the precision for its rate."""
+    precision, log_y = bounded_exp(log_precision), jnp.log(y)
+    a, log_a = precision * mean, log_precision + log_mean
+    gap, log_ratio = precision * (y - mean), log_y - log_mean
+
+    def slopes() -> tuple[Array | None, ...]:
+        deviance, rest = half_deviance(a, gap, log_ratio), 0.5 - remainder_slope(a, log_a)
+        pull = jnp.where(gap < 2 * a, gap - deviance, a * log_ratio)
+        return None, pull + rest, rest - deviance, -(gap + 1) / y
+
+    return gamma_log_kernel(a, log_a, gap, log_ratio) - log_y, slopes
 
 
 class Dirichlet(Family):
     """Positive shares that sum to 1. Parameters: `mean` and `precision`."""
 
     name = "dirichlet"
+    heavy = True
     support = Vectors(POSITIVE, normalised=True)
     parameters = (class_probabilities("mean"), Parameter("precision", start=4.0))
 
@@ -27,14 +46,10 @@ class Dirichlet(Family):
 
     def log_density(self, p: Params, y: Array) -> Array:
         # Independent gamma densities at precision * y, over that of their total.
-        log_precision, log_y = p["precision"].log, jnp.log(y)
-        precision = bounded_exp(log_precision)
-        gap, log_mean = precision[..., None] * (y - p["mean"].value), p["mean"].log
-        parts = gamma_log_kernel(
-            self._shapes(p), log_precision[..., None] + log_mean, gap, log_y - log_mean
-        )
-        zero = jnp.zeros_like(precision)
-        return (parts - log_y).sum(-1) - gamma_log_kernel(precision, log_precision, zero, zero)
+        log_precision, zero = p["precision"].log, self.blank(p)
+        parts = _part(p["mean"].value, p["mean"].log, log_precision[..., None], y)
+        total = gamma_log_kernel(bounded_exp(log_precision), log_precision, zero, zero)
+        return fence(parts).sum(-1) - total
 
     def mean(self, p: Params) -> Array:
         return p["mean"].value

@@ -21,6 +21,7 @@ class Gamma(Family):
     """Positive values with variance dispersion * mean^2. Parameters: `mean` and `dispersion`."""
 
     name = "gamma"
+    heavy = True
     support = POSITIVE
     parameters = (Parameter("mean"), Parameter("dispersion"))
     canonical = Power(-1, factor=-1)
@@ -49,7 +50,14 @@ class Gamma(Family):
     def mode(self, p: Params) -> Array:
         return p["mean"].value * jnp.maximum(1 - p["dispersion"].value, 0)
 
+    def quantile(self, p: Params, level: Tails) -> Array:
+        if p["dispersion"].fixed == 1:
+            return -p["mean"].value * level[1]
+        return super().quantile(p, level)
+
     def sample(self, p: Params, key: Array) -> Array:
+        if p["dispersion"].fixed == 1:
+            return super().sample(p, key)
         return p["mean"].value * jnp.exp(sampling.log_unit_gamma(key, 1 / p["dispersion"].value))
 
     def dispersion(self, p: Params) -> Array:
@@ -63,5 +71,6 @@ class Exponential(Gamma):
     """The gamma with its dispersion fixed at 1. Parameter: `mean`."""
 
     name = "exponential"
+    heavy = False
     parameters = (Parameter("mean"), Parameter("dispersion", mode="fixed", fixed=1.0))
     exact_guess = True

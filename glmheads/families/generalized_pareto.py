@@ -11,7 +11,7 @@ from glmheads.families.location_scale import standardise
 from glmheads.families.parameter import Parameter
 from glmheads.families.sample import Guess, Sample
 from glmheads.numerics.derivatives import Sloped, with_slopes
-from glmheads.numerics.elementary import bounded_exp, expm1, log1mexp, log1p_lag
+from glmheads.numerics.elementary import bounded_exp, expm1, log1mexp, log1p, log1p_lag
 from glmheads.numerics.fusion import reciprocal
 from glmheads.numerics.probability import Tails
 
@@ -20,7 +20,7 @@ from glmheads.numerics.probability import Tails
 def _hazard(z: Array, log_shape: Array) -> Sloped:
     """log(1 + shape z) / shape, which tends to z as the shape vanishes."""
     x, inverse = bounded_exp(log_shape) * z, bounded_exp(-log_shape)
-    growth, faint = jnp.log1p(x), x < jnp.finfo(z.dtype).eps
+    growth, faint = log1p(x), x < jnp.finfo(z.dtype).eps
 
     def slopes() -> tuple[Array, Array]:
         rest = reciprocal(1 + x)
@@ -34,6 +34,7 @@ class GeneralizedPareto(Family):
     """Excesses over a threshold, with a heavy tail. Parameters: `scale`, and a positive `shape`."""
 
     name = "generalized_pareto"
+    heavy = True
     support = NON_NEGATIVE
     parameters = (Parameter("scale"), Parameter("shape", start=0.2, limits=(0.02, 5.0)))
 

@@ -27,6 +27,13 @@ def quantile_knots(family: "Family", p: Params) -> Array:
     return lax.map(at, jnp.linspace(-7.4, 7.4, 39, dtype=blank.dtype))
 
 
+def with_knot(knots: Array, new: Array) -> Array:
+    """Puts a point in its place among sorted knots, many times faster than sorting them again."""
+    far = jnp.full_like(new, jnp.inf)[None]
+    before, after = jnp.concatenate([-far, knots]), jnp.concatenate([knots, far])
+    return jnp.where(new[None] <= before, before, jnp.where(new[None] > after, after, new[None]))
+
+
 def integrate_tails(
     family: "Family", p: Params, pivot: Array, integrand: Callable[[Array, Array], Any]
 ) -> Any:
@@ -36,9 +43,10 @@ def integrate_tails(
     On a discrete support the pivot is one of its points, and x is the middle of each step.
     """
     step = distribution.number_line(family).step
-    knots = jnp.concatenate([family.knots(lax.stop_gradient(p)), pivot[None]])
+    knots = family.knots(lax.stop_gradient(p))
     # A quantile that overflows ends the integral at the last one that does not.
-    knots = jnp.sort(jnp.where(jnp.isinf(knots), pivot[None], knots), axis=0)
+    finite = jnp.where(jnp.isinf(knots), lax.stop_gradient(pivot)[None], knots)
+    knots = with_knot(jnp.clip(knots, finite.min(0)[None], finite.max(0)[None]), pivot)
 
     def panel(ends: tuple[Array, Array]) -> Any:
         start, unit = ends[0], step or 1

@@ -32,8 +32,12 @@ def _mills_drop(start: Array, width: Array) -> Array:
     """How far `_log_mills` falls from `start` over `width`."""
 
     def integrated(start: Array, width: Array) -> Array:
-        x, weights = three_point_rule(start, width)
-        return (weights * branch(x > 0, hazard_excess, lambda x: normal_hazard(x) - x, x)).sum(0)
+        # XLA is slow to sum a short first axis, so the nodes go one by one.
+        terms = (
+            weight * branch(x > 0, hazard_excess, lambda x: normal_hazard(x) - x, x)
+            for x, weight in zip(*three_point_rule(start, width), strict=True)
+        )
+        return sum(terms, jnp.zeros_like(start))
 
     narrow = width < 2 * narrow_limit(width) * (1 + jnp.abs(start))
     return branch(narrow, integrated, lambda a, w: _log_mills(a) - _log_mills(a + w), start, width)

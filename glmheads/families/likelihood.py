@@ -47,6 +47,10 @@ class Likelihood(rules.Objective):
     classes: int | None
     formula: Formula = _negative_log_likelihood
 
+    @property
+    def heavy(self) -> bool:
+        return self.family.heavy or self.formula is not _negative_log_likelihood
+
     def values(self, inputs: Any, targets: Any) -> Array:
         y, trials = targets
         return self.formula(self.family, link_up(self.family, inputs, trials), y)
@@ -134,7 +138,7 @@ def score_prediction(formula: Formula, pred: Prediction, y: Data, keywords: rule
     pred = pred[(None,) * len(batch)] if batch and not pred.shape else pred
     objective = Likelihood(pred.family, vectors, pred.classes, formula)
     dtype = float_type([pred.eta, *jax.tree.leaves(y)])
-    return rules.score(objective, pred.stored, (y, pred.trials), batch, dtype, **keywords)
+    return rules.score(objective, pred.compact, (y, pred.trials), batch, dtype, **keywords)
 
 
 def holds_vectors(family: "Family", y: Any, classes: int | None) -> bool:

@@ -11,6 +11,7 @@ from glmheads.families.base import Family
 from glmheads.families.distribution import Params
 from glmheads.families.parameter import Parameter, real
 from glmheads.families.sample import Guess, Sample
+from glmheads.numerics import sampling
 from glmheads.numerics.elementary import bounded_exp
 from glmheads.numerics.probability import Tails, symmetric_tails
 
@@ -91,6 +92,11 @@ class Symmetric(LocationScale):
     def standard_quantile(self, p: Params, level: Tails) -> Array:
         lower = level[0] < level[1]
         return jnp.where(lower, -1, 1) * self.outer_quantile(p, jnp.where(lower, *level))
+
+    def sample(self, p: Params, key: Array) -> Array:
+        u = sampling.uniform(key, self.blank(p))
+        size = self.outer_quantile(p, jnp.log(jnp.minimum(u, 1 - u)))
+        return p["loc"].value + p["scale"].value * jnp.where(u < 0.5, -size, size)
 
 
 def standardise(residual: Array, p: Params) -> Array:

@@ -145,7 +145,7 @@ class Mixture(Modifier):
         return jnp.concatenate(self._each(self.base.peaks, p))
 
     def knots(self, p: Params) -> Array:
-        return jnp.concatenate(self._each(self.base.knots, p))
+        return jnp.sort(jnp.concatenate(self._each(self.base.knots, p)), axis=0)
 
     def start(self, classes: int | None) -> dict[str, np.ndarray]:
         own = {

@@ -26,6 +26,7 @@ class Modifier(Family):
     """
 
     base: Family
+    heavy = True
 
     def __init__(
         self, base: Family, name: str, parameters: Sequence[Parameter], **attributes: Any

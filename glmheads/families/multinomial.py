@@ -23,6 +23,7 @@ class Multinomial(Family):
     """
 
     name = "multinomial"
+    heavy = True
     support = Vectors(COUNTS)
     parameters = (class_probabilities("probs"),)
     canonical = links.Softmax()

@@ -29,6 +29,7 @@ class Ordinal(Family):
     """
 
     name = "ordinal"
+    heavy = True
     support = COUNTS
     parameters = (real("loc"), Parameter("cutpoints", REAL, links.Ordered(), vector="cutpoints"))
     cumulative: links.Link

@@ -58,6 +58,19 @@ class Prediction:
     stored: dict[str, Array]
     trials: Array | None = None
 
+    @functools.cached_property
+    def compact(self) -> dict[str, Array]:
+        """`stored`, with length 1 on the batch axes along which a predictor is known to be shared.
+
+        This spares a loss the work of treating a learned parameter as one per example.
+        """
+        return self.stored
+
+    def sharing(self, shared: dict[str, Array]) -> "Prediction":
+        """Records which predictors are broadcasts. Any copy forgets that, and so stays right."""
+        vars(self)["compact"] = self.stored | shared
+        return self
+
     @property
     def etas(self) -> dict[str, Array]:
         """Every parameter's linear predictor, by name."""

@@ -46,6 +46,7 @@ class StudentT(LocationScale):
     """Heavy tails whose weight can be learned. Parameters: `loc`, `scale` and `df`."""
 
     name = "student_t"
+    heavy = True
     parameters = (*LocationScale.parameters, Parameter("df", start=8.0, limits=(0.5, 50.0)))
 
     def standard_log_density(self, p: Params, z: Array) -> Array:

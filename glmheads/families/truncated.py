@@ -138,7 +138,7 @@ class Truncated(Modifier):
         # The base's knots mark any separate modes, which our own quantiles could step over.
         if not isinstance(self.base, Modifier):
             return own
-        return jnp.concatenate([own, self._clipped(p, self.base.knots(p))])
+        return jnp.sort(jnp.concatenate([own, self._clipped(p, self.base.knots(p))]), axis=0)
 
     def _clipped(self, p: Params, points: Array) -> Array:
         low, high = distribution.bounds(self, p)

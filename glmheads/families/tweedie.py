@@ -30,6 +30,7 @@ class Tweedie(Family):
     """
 
     name = "tweedie"
+    heavy = True
     support = NON_NEGATIVE
     atom = True
     parameters = (

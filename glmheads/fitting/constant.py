@@ -144,7 +144,7 @@ def _objective(
 ) -> tuple[Array, Any, Any]:
     """The sum of each output's mean loss, its gradient, and the mean squared example gradient."""
     weights, batch = jnp.asarray(rows.weights), rows.weights.shape
-    pred = join(family, shift, rows.offsets, rows.trials, batch, classes, weights.dtype)
+    pred, _ = join(family, shift, rows.offsets, rows.trials, batch, classes, weights.dtype)
     shares = average(weights, weights.sum(0, keepdims=True))
 
     def loss(etas: Any) -> Array:

@@ -100,7 +100,7 @@ def _params(model: Model, rows: Rows, rounding: Array | None, coordinates: Array
     family, weights = model.family, jnp.asarray(rows.weights)
     held = {one.name: 0.0 for one in family.parameters if one.mode != "fixed"}
     etas = held | model.predictors(gate(weights > 0, coordinates))
-    pred = join(
+    pred, _ = join(
         family, etas, rows.offsets, rows.trials, weights.shape, model.classes, weights.dtype
     )
     p = link_up(family, pred.stored, pred.trials)

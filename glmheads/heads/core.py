@@ -20,7 +20,7 @@ from glmheads.families.likelihood import Likelihood, NegativeLogLikelihood, targ
 from glmheads.fitting.constant import Constant, best_constant, default_constant, free_parameters
 from glmheads.fitting.data import Targets, read_rows
 from glmheads.losses import rules
-from glmheads.losses.blockwise import Batch, linear_loss
+from glmheads.losses.blockwise import NARROWEST, Batch, linear_loss
 from glmheads.losses.linear import project, reduce_labelled, softmax_layer_loss
 
 Module = TypeVar("Module")
@@ -65,6 +65,9 @@ class Layout:
                 raise ValueError(
                     f"The fixed `{one.name}` do not suit out_features={count} classes."
                 )
+        if self.precision is None and self.width < NARROWEST:
+            # An accelerator's default keeps two or three digits, and saves a narrow layer no time.
+            object.__setattr__(self, "precision", "highest")
 
     @property
     def classes(self) -> int | None:
@@ -82,6 +85,11 @@ class Layout:
         return {
             one.name: self.outputs + one.shape(self.classes) for one in free_parameters(self.family)
         }
+
+    @property
+    def width(self) -> int:
+        """How many predictors one row of features gives."""
+        return sum(shape[1] for shape in self.kernel_shapes(1).values())
 
     def kernel_shapes(self, in_features: int) -> dict[str, Shape]:
         """The kernels' shapes, for the predicted parameters."""
@@ -152,7 +160,9 @@ def _read(
 
 
 @functools.partial(jax.jit, static_argnums=(0, 3))
-def _predict(layout: Layout, arrays: Arrays, call: _Call, dtype: np.dtype) -> Prediction:
+def _predict(
+    layout: Layout, arrays: Arrays, call: _Call, dtype: np.dtype
+) -> tuple[Prediction, dict[str, Array]]:
     etas, rows = {}, call.features.shape[:-1]
     for name, shape in layout.shapes.items():
         raw: Any = arrays.bias[name].astype(dtype) if name in arrays.bias else 0
@@ -173,7 +183,7 @@ def predict(
 ) -> Prediction:
     """eta = shift + unit * (features @ kernel + bias) + offset, for each parameter."""
     call, _, dtype = _read(layout, arrays, features, offset, trials)
-    return _predict(layout, arrays, call, dtype)
+    return Prediction.sharing(*_predict(layout, arrays, call, dtype))
 
 
 def nll(
@@ -198,13 +208,12 @@ def nll(
         call.features[(None,) * (len(shape) - len(own))] if shape and not own else call.features
     )
     batch = Batch(features, (y, call.offsets, call.trials), weights, where)
-    width = sum(shape[1] for shape in layout.kernel_shapes(1).values())
     return linear_loss(
         _Loss(layout, dtype),
         arrays,
         batch,
         shape,
-        width,
+        layout.width,
         math.prod(layout.outputs) > 1,
         dtype,
         reduction,
@@ -233,7 +242,8 @@ class _Loss:
             return reduce_labelled(values, y, len(unit), batch, reduction)
         if math.prod(layout.outputs) > 1:
             layout = dataclasses.replace(layout, out_features=shape[-1])
-        pred = _predict(layout, arrays, _Call(batch.features, offsets, trials), self.dtype)
+        call = _Call(batch.features, offsets, trials)
+        pred = Prediction.sharing(*_predict(layout, arrays, call, self.dtype))
         return layout.family.nll(
             pred, y, weights=batch.weights, where=batch.where, reduction=reduction
         )

@@ -40,7 +40,8 @@ class GLMHead(nnx.Module):
         use_bias: Whether predicted parameters have a trainable bias.
         dtype: The type in which features and kernels are multiplied. Sums are at least float32.
         param_dtype: The type in which kernels and biases are stored.
-        precision: The precision of the matrix product, as in `jax.numpy.matmul`.
+        precision: The precision of the matrix product, as in `jax.numpy.matmul`. By default it
+            is the highest for a head with under 256 predictors, and JAX's own for a wider one.
         kernel_init: The kernels' initializer.
         bias_init: The biases' initializer.
         kernel_metadata: Metadata for each kernel, such as its sharding.
@@ -202,7 +203,10 @@ def calibrate(
 ) -> None:
     """Solves the other parameters' biases or a classifier's temperature, in place.
 
-    Give it held-out data. On failure the head is unchanged. The keywords are those of `fit`.
+    Give it held-out data. If the head's arrays and the features have an ensemble's members on
+    their first axis, it sets the one change of dispersion that suits `head(features).mix()`.
+
+    On failure the head is unchanged. The keywords are those of `fit`.
     """
     _write(head, solving.calibrate(*_read(head), features, Targets(y, **companions)))
 

@@ -17,7 +17,7 @@ from glmheads.numerics.derivatives import align
 from glmheads.numerics.sharding import auto_sharded
 
 # A narrower layer's outputs take no more memory than typical features do.
-_NARROWEST = 256
+NARROWEST = 256
 
 
 class Batch(NamedTuple):
@@ -84,7 +84,7 @@ def _linear_loss(
     leading, outputs = (shape[:-1], shape[-1]) if independent else (shape, 1)
     rows, depth = math.prod(leading), batch.features.shape[-1]
     most_rows, most_outputs = _tile_shape(max(rows, 1), outputs, width // outputs, depth)
-    if width < _NARROWEST or rows * outputs <= 2 * most_rows * most_outputs:
+    if width < NARROWEST or rows * outputs <= 2 * most_rows * most_outputs:
         return loss(layer, _without_unselected(batch, shape), shape, reduction)
 
     def flat(x: Array, own: int) -> tuple[Array, tiling.Axes]:

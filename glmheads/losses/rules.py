@@ -12,11 +12,14 @@ from jax import Array
 
 from glmheads.arrays import Data, Shape, as_array, check_shape, is_traced, stage, to_host
 from glmheads.domains import NON_NEGATIVE
+from glmheads.losses import tiling
 from glmheads.numerics import fusion
 from glmheads.numerics.derivatives import align, gate
 from glmheads.numerics.sharding import auto_sharded
 
 Reduction = Literal["none", "sum", "mean"]
+
+_SLICE = 2**18
 
 
 class Rules(TypedDict, total=False):
@@ -40,6 +43,11 @@ class Objective(abc.ABC):
     @property
     def light(self) -> bool:
         """Whether it takes only a few operations per example."""
+        return False
+
+    @property
+    def heavy(self) -> bool:
+        """Whether it stores so many arrays that a large batch is faster in slices."""
         return False
 
     @abc.abstractmethod
@@ -192,17 +200,41 @@ def reduced(
     reduction: Reduction,
 ) -> Array:
     """The arithmetic of `score`, for arrays that are already checked."""
-    arrays, rank = (inputs, targets, weights, where), len(batch) * (reduction == "none")
-    return auto_sharded(
-        functools.partial(_reduced, objective, batch, dtype, reduction), arrays, arrays, rank
-    )
+
+    def compute(*arrays: Any) -> Array:
+        if reduction == "none":
+            return _values(objective, batch, dtype, *arrays)
+        total = _total(objective, batch, dtype, arrays)
+        if reduction == "sum":
+            return total
+        return average(total, total_weight(arrays[2], arrays[3], batch, dtype))
+
+    arrays = inputs, targets, weights, where
+    return auto_sharded(compute, arrays, arrays, len(batch) * (reduction == "none"))
 
 
-def _reduced(
+def _total(objective: Objective, batch: Shape, dtype: np.dtype, arrays: Any) -> Array:
+    """The summed loss. On a CPU a large batch goes in slices, whose scratch stays in cache."""
+    leaves, structure = jax.tree.flatten(arrays)
+    size = max([math.prod(batch), *(x.size for x in leaves)])
+    if not objective.heavy or size <= 4 * _SLICE or not batch or not fusion.one_cpu():
+        return fusion.total(_values(objective, batch, dtype, *arrays), objective.light)
+    axis = int(np.argmax(batch))
+    cut = tiling.Cut.of(batch[axis], max(_SLICE * batch[axis] // size, 1))
+
+    def of_slice(parts: list[Array]) -> Array:
+        shape = (*batch[:axis], cut.stretch, *batch[axis + 1 :])
+        values = _values(objective, shape, dtype, *jax.tree.unflatten(structure, parts))
+        return jnp.moveaxis(values, axis, 0).reshape(cut.stretch, -1)
+
+    axes = tuple((axis if x.ndim and x.shape[axis] > 1 else None, None) for x in leaves)
+    return tiling.total(tiling.Tiling(of_slice, axes, cut, tiling.Cut.of(1, 1)), leaves, dtype)
+
+
+def _values(
     objective: Objective,
     batch: Shape,
     dtype: np.dtype,
-    reduction: Reduction,
     inputs: Any,
     targets: Any,
     weights: Any,
@@ -226,12 +258,7 @@ def _reduced(
         values = jnp.where(selected, values, 0)
     if weights is not None:
         values *= jnp.where(selected, weights, 0)
-    if reduction == "none":
-        return values
-    total = fusion.total(values, objective.light)
-    if reduction == "sum":
-        return total
-    return average(total, total_weight(weights, where, batch, dtype))
+    return values
 
 
 def total_weight(weights: Any, where: Any, batch: Shape, dtype: np.dtype) -> Array | float:

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from glmheads.numerics.fusion import fence
+from glmheads.numerics.fusion import apart, fence
 
 Axes = tuple[int | None, int | None]
 """Which of an array's axes follow the grid's rows and its columns. None means that it is shared."""
@@ -135,13 +135,16 @@ def total(tiling: Tiling, arrays: list[Array], dtype: Any) -> Array:
 def _visit(tiling: Tiling, arrays: list[Array], dtype: Any, moving: tuple[int, ...]) -> Any:
     """The sum over all cells, and its gradient in the arrays at the given places."""
 
-    def body(carry: tuple[Array, list[Array]], step: Array) -> tuple[Array, list[Array]]:
+    def value_and_slopes(step: Array) -> tuple[Array, dict[int, Array]]:
         parts, fresh = tiling.tile(arrays, step)
 
         def of_moving(moved: dict[int, Array]) -> Array:
             return tiling.tile_total([moved.get(i, part) for i, part in enumerate(parts)], fresh)
 
-        value, slopes = jax.value_and_grad(of_moving)({i: parts[i] for i in moving})
+        return jax.value_and_grad(of_moving)({i: parts[i] for i in moving})
+
+    def body(carry: tuple[Array, list[Array]], step: Array) -> tuple[Array, list[Array]]:
+        value, slopes = apart(functools.partial(value_and_slopes, step), step >= 0)
         sums = [
             tiling.add(whole, slopes[i].astype(dtype), tiling.axes[i], step)
             for i, whole in zip(moving, carry[1], strict=True)

@@ -62,6 +62,15 @@ def magnitude(x: Array) -> Sloped:
     return jnp.abs(x), lambda: (jnp.sign(x),)
 
 
+@with_slopes
+def log1p(x: Array) -> Sloped:
+    """log(1 + x), as one logarithm plus the rounding error of its argument: half `jnp.log1p`."""
+    # The bounds also keep XLA from cancelling the ones, or from rounding the sum in two ways.
+    grown = 1 + jnp.maximum(x, -2)
+    lost = jnp.minimum(x, 1) - (jnp.minimum(grown, 2) - 1)
+    return jnp.log(grown) + lost, lambda: (1 / (1 + x),)
+
+
 def _atanh_excess(v: Array, radius: float) -> Array:
     """atanh(v) - v."""
     square = v * v
@@ -83,7 +92,7 @@ def _log1p_polynomial(x: Array) -> Array:
 def log1p_unit(x: Array) -> Sloped:
     """log(1 + x) for x in [0, 1]. The polynomial is faster, and XLA stores no quotient for it."""
     # XLA would split the polynomial's many operations over threads even for a small array.
-    value = jnp.log1p(x) if x.size < 2**15 else _log1p_polynomial(x)
+    value = log1p(x) if x.size < 2**15 else _log1p_polynomial(x)
     return value, lambda: (1 / (1 + x),)
 
 
@@ -153,32 +162,29 @@ def log_quotient(x: Array, gap: Array, log_ratio: Array) -> Array:
     )
 
 
-def _one_plus_square(x: Array) -> tuple[Array, Array]:
-    """Where x^2 swamps the 1, and there abs(x), which cannot overflow, in place of 1 + x^2."""
-    huge = jnp.abs(x) > 1 / jnp.finfo(x.dtype).eps
-    return huge, jnp.where(huge, jnp.abs(x), 1 + jnp.where(huge, 0, x) ** 2)
-
-
-def over_1p_square(x: Array) -> Array:
+@with_slopes
+def over_1p_square(x: Array) -> Sloped:
     """x / (1 + x^2), also where x^2 overflows."""
-    huge, grown = _one_plus_square(x)
-    return divide(jnp.where(huge, jnp.sign(x), x), grown)
+    share = divide(jnp.ones_like(x), 1 + x * x)
+    return 1 / (x + 1 / x), lambda: (share * (2 * share - 1),)
 
 
 @with_slopes
 def log1p_square(x: Array) -> Sloped:
     """log(1 + x^2), also where x^2 overflows."""
-    huge, grown = _one_plus_square(x)
-    value = jnp.where(jnp.abs(x) < 1, log1p_unit(x * x), jnp.log(grown) * jnp.where(huge, 2, 1))
-    return value, lambda: (2 * over_1p_square(x),)
+    size = jnp.abs(x)
+    huge = size > jnp.finfo(x.dtype).eps ** -1.25
+    value = log1p(jnp.where(huge, size, x * x))
+    return jnp.where(huge, 2 * value, value), lambda: (2 * over_1p_square(x),)
 
 
 def log1p_lag(share: Array, log1p_x: Array) -> Array:
-    """log(1 + x) - share, for share = x / (1 + x).
+    """log(1 + x) - share, for x >= 0 and share = x / (1 + x).
 
     Times h, it is the slope of h log(1 + s / h) in log(h), at x = s / h.
     """
-    return half_deviance(jnp.ones_like(share), -share, -log1p_x)
+    near = jnp.minimum(log1p_x, 1)
+    return jnp.where(log1p_x < 1, near * near * exp_remainder(-near), log1p_x - share)
 
 
 @with_slopes

@@ -6,6 +6,7 @@ starts to map fresh pages for every call.
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +25,17 @@ def fence(x: Array) -> Array:
     """
     info = jnp.finfo(x.dtype)
     return lax.reduce_precision(x, info.nexp, info.nmant)
+
+
+def apart(function: Callable[[], Any], always: Array) -> Any:
+    """`function()`, stored before any use. `always` is true, but XLA cannot see that.
+
+    On CPU, arithmetic that is merged into an update of a slice runs on one core.
+    """
+    if not one_cpu():
+        return function()
+    function = jax.jit(function)
+    return lax.cond(always, function, lambda: jax.tree.map(jnp.zeros_like, function()))
 
 
 @with_slopes
@@ -91,8 +103,9 @@ def total(values: Array, light: bool) -> Array:
         return plain((parts[0] + parts[1]) + (parts[2] + parts[3])) + plain(rest)
 
     # Quarters of a sharded array would lie on different devices.
-    return (folded if light and values.size >= _FOLD_FROM and _one_cpu() else plain)(values)
+    return (folded if light and values.size >= _FOLD_FROM and one_cpu() else plain)(values)
 
 
-def _one_cpu() -> bool:
+def one_cpu() -> bool:
+    """Whether the only device is a CPU."""
     return jax.default_backend() == "cpu" and jax.device_count() == 1

@@ -2,7 +2,8 @@
 
 In log(x), or logit(x), both densities are log-concave. The tail that points away from the mode is
 the density at x times the integral of exp(-fall(s)) over s > 0, with `fall` convex. One Gauss rule
-computes that integral, so the cost is the same for shapes of 0.01 and of a billion.
+computes that integral at the same cost for shapes of 0.01 and of a billion, and gives all its
+derivatives. At ordinary shapes, a continued fraction gives the value several times sooner.
 """
 
 from collections.abc import Callable
@@ -13,11 +14,17 @@ from jax import Array, lax
 
 from glmheads.numerics.derivatives import branch, pointwise
 from glmheads.numerics.elementary import exp_excess, expm1, half_deviance
+from glmheads.numerics.fraction import Fraction, with_shortcut
 from glmheads.numerics.probability import Tails, swap, tails_from
 from glmheads.numerics.saddlepoint import Split, gamma_log_kernel
 
-# Below this shape nearly all the mass lies left of the mode, so the turning point stops following.
-_SMALL_SHAPE = 0.05
+
+def _turning_point(shape: Array) -> Array:
+    """A gamma's x at which the integrated tail changes sides: the mode, unless the shape is small.
+
+    A small shape has nearly all its mass left of the mode, and a long flat stretch to its right.
+    """
+    return jnp.maximum(shape, jnp.clip(4 * shape, 0.05, 0.4))
 
 
 def _log_integral(fall: Callable[[Array], Array], slope: Array, curvature: Array) -> Array:
@@ -54,6 +61,13 @@ def _tails(upper: Array, log_density: Array, integral: Callable[..., Array], *ar
     return tails_from(upper, outer)
 
 
+def _gamma_fraction(side: Array, a: Array, x: Array, gap: Array) -> Fraction:
+    # The beta's fraction, in the limit where one of its shapes is infinite.
+    upper = side > 0
+    return Fraction(jnp.where(upper, 0, 1 / a), upper * side, jnp.where(upper, a, x), side * gap)
+
+
+@with_shortcut(_gamma_fraction)
 @pointwise
 def _gamma_integral(side: Array, a: Array, x: Array, gap: Array) -> Array:
     def fall(s: Array) -> Array:
@@ -66,9 +80,15 @@ def _gamma_integral(side: Array, a: Array, x: Array, gap: Array) -> Array:
 def gamma_tails(a: Array, log_a: Array, x: Array, gap: Array, log_ratio: Array) -> Tails:
     """log P(a, x) and log Q(a, x), given also gap = x - a and log_ratio = log(x / a)."""
     log_density = gamma_log_kernel(a, log_a, gap, log_ratio)
-    return _tails((gap > 0) & (x > _SMALL_SHAPE), log_density, _gamma_integral, a, x, gap)
+    return _tails((gap > 0) & (x >= _turning_point(a)), log_density, _gamma_integral, a, x, gap)
 
 
+def _beta_fraction(side: Array, a: Array, b: Array, p: Array, _: Array, gap: Array) -> Fraction:
+    (near, far), share = swap(side > 0, a, b), jnp.where(side > 0, 1 - p, p)
+    return Fraction(1 / near, share, far * share, side * gap)
+
+
+@with_shortcut(_beta_fraction)
 @pointwise
 def _beta_integral(side: Array, a: Array, b: Array, p: Array, log_p: Array, gap: Array) -> Array:
     """The integral for p <= 1/2, the half in which these forms are free of cancellation."""
@@ -94,5 +114,5 @@ def beta_tails(counts: Split) -> Tails:
     a, b = swap(mirror, counts.a, counts.b)
     (p, q), log_p = swap(mirror, share.p, share.q), jnp.where(mirror, share.log_q, share.log_p)
     gap = jnp.where(mirror, -counts.gap, counts.gap)
-    upper = p * jnp.maximum(b, _SMALL_SHAPE) > q * jnp.maximum(a, _SMALL_SHAPE)
+    upper = p * _turning_point(b) > q * _turning_point(a)
     return swap(mirror, *_tails(upper, counts.log_kernel(), _beta_integral, a, b, p, log_p, gap))

@@ -104,7 +104,9 @@ def invert_tails(
         return _Search(state.step + 1, jnp.where(state.done, x, proposal), low, high, slope, done)
 
     low = first - 1 if discrete else first
-    guess = jnp.clip(jnp.round(guess), first, last) if discrete else guess
+    if discrete:
+        # The last point is known to reach any level, and its tail gives no step.
+        guess = jnp.maximum(jnp.minimum(jnp.round(guess), last - 1), first)
     start = jnp.where((guess > low) & (guess < last + discrete), guess, bisect(low, last))
     skip = ~jnp.isfinite(target[0] + target[1])
     return lax.while_loop(
