@@ -1,30 +1,33 @@
-"""Runs benchmark suites, and rewrites their tables in docs/performance.md."""
+"""Runs benchmark suites, and rewrites their figures in the manual."""
 
 import argparse
+import math
+import random
 from pathlib import Path
 
-import glmheads as gh
-from benchmarks import accuracy, distributions, fits, likelihoods, losses, r_fits, wide
+import jax
+
+from benchmarks import (
+    accuracy,
+    claims,
+    distributions,
+    fits,
+    r_fits,
+    records,
+    summary,
+    surface,
+    uci,
+    wide,
+)
 from benchmarks.harness import installed
-from benchmarks.report import table, times, write
+from benchmarks.report import machine, table, times, write
 
-MILLION = 1_000_000
-FAMILIES = [*gh.families.FAMILIES, "zero_inflated_negative_binomial"]
-LEARNED = ["gaussian", "laplace", "student_t", "gamma", "negative_binomial", "beta"]
-
-SUITES = {
-    "likelihoods": lambda _: times(likelihoods.measure(name, MILLION) for name in FAMILIES),
-    "learned": lambda _: times(
-        likelihoods.measure(name, MILLION, learned=True) for name in LEARNED
-    ),
-    "losses": lambda _: times(
-        losses.measure(name, size) for name in losses.WITH_PEERS for size in (4096, MILLION)
-    ),
+# Each of these writes one table, from the folder of data.
+TABLES = {
     "tweedie": lambda _: times(
-        distributions.tweedie_density(MILLION, *setting)
+        distributions.tweedie_density(1_000_000, *setting)
         for setting in ((1.0, 1.5), (3.0, 1.2), (0.3, 1.8))
     ),
-    "methods": lambda _: times(distributions.results()),
     "wide": lambda _: times(wide.results()),
     "tokamax": lambda _: times(wide.results(depth=64)),
     "fits": lambda data: times(fits.results(data)),
@@ -37,34 +40,57 @@ SUITES = {
     "r": lambda data: table(
         ["Model", "Log-likelihood", "Coefficients", "Standard errors", "Seconds"], r_fits.rows(data)
     ),
+    "frequency": lambda data: table(["Model", "Deviance", "Balance"], claims.frequency_rows(data)),
+    "premium": lambda data: table(
+        ["Model", "Power", "NLL", "Deviance", "Balance"], claims.premium_rows(data)
+    ),
+    "uci": lambda data: table(uci.HEADER, uci.all_rows(data)),
 }
-NEED_DATA = {"accuracy", "r"}
-USE_DATA = NEED_DATA | {"fits"}
+NEED_DATA = {"accuracy", "r", "frequency", "premium", "uci"}
+# These train networks, and run only when named.
+QUALITY = {"frequency", "premium", "uci"}
 
 
-def main() -> None:
+def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all that can run"
-    )
+    known = [*surface.SUITES, *TABLES, "page"]
+    fresh = round(math.exp(random.uniform(math.log(1_000), math.log(500_000))))
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(known)}")
     parser.add_argument("--data", type=Path, help="the folder of reference values and data sets")
+    parser.add_argument("--only", nargs="+", default=[], help="just these cases, such as gamma")
+    parser.add_argument("--full", action="store_true", help="every combination, which takes hours")
+    parser.add_argument("--fresh", type=int, default=fresh, help="a fourth size; by default random")
     args = parser.parse_args()
     possible = [
         suite
-        for suite in SUITES
+        for suite in known
         if (args.data or suite not in NEED_DATA) and (suite != "tokamax" or installed("tokamax"))
     ]
     if wrong := set(args.suites) - set(possible):
         parser.error(f"cannot run {', '.join(wrong)}: unknown, or needs --data or its peer")
-    for suite in args.suites or possible:
-        text = SUITES[suite](args.data)
-        print(text, flush=True)
-        write(
-            suite,
-            f"python -m benchmarks {suite}"
-            + " --data DATA" * bool(args.data and suite in USE_DATA),
-            text,
-        )
+    if wrong := set(args.only) - set(surface.CASES):
+        parser.error(f"no case is named {', '.join(wrong)}")
+    args.suites = args.suites or [suite for suite in possible if suite not in QUALITY]
+    return args
+
+
+def main() -> None:
+    args = _arguments()
+    for suite in args.suites:
+        if suite in surface.SUITES:
+            records.save(
+                suite, surface.SUITES[suite](surface.Plan(args.fresh, args.only, args.full))
+            )
+        elif suite in TABLES:
+            text = TABLES[suite](args.data)
+            print(text, flush=True)
+            data = " --data DATA" * bool(args.data and suite in NEED_DATA | {"fits"})
+            place = (
+                "wide-accelerator" if suite == "wide" and jax.default_backend() != "cpu" else suite
+            )
+            write(place, f"{text}\n\n`python -m benchmarks {suite}{data}` on {machine()}.")
+    if set(args.suites) - set(TABLES):
+        summary.render(records.load())
 
 
 if __name__ == "__main__":

@@ -78,9 +78,7 @@ def _measure(case: str, name: str, x: np.ndarray, y: np.ndarray, weights=None) -
     start = time.perf_counter()
     contenders[US]()
     cold = time.perf_counter() - start
-    result = race(
-        case, f"{len(y):,} x {x.shape[1]}", contenders, 2e-3, budget=0, rounds=3, slowest=3
-    )
+    result = race(case, f"{len(y):,} x {x.shape[1]}", contenders, 2e-3, slowest=3)
     result.extra["Cold"] = f"{cold:.2f} s"
     return result
 

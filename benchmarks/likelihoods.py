@@ -1,10 +1,11 @@
-"""The mean negative log-likelihood of each family, beside each peer's."""
+"""Each family's negative log-likelihood of given predictors, as glmheads and the peers spell it."""
 
-import jax
 import optax
 
-from benchmarks import peers, problems
-from benchmarks.harness import US, Result, against_floor, jitted, race, torch_call
+from benchmarks import peers
+from benchmarks.harness import US
+from benchmarks.objectives import Objective
+from benchmarks.problems import Problem
 
 _OPTAX = {
     "bernoulli": optax.losses.sigmoid_binary_cross_entropy,
@@ -12,30 +13,23 @@ _OPTAX = {
 }
 
 
-def measure(name: str, size: int, learned: bool = False) -> Result:
-    """Races one family's value and gradient."""
-    problem = problems.simulate(name, size, learned)
-    extra = [] if problem.trials is None else [problem.trials]
+def objective(problem: Problem) -> Objective:
+    """A loss of `(etas, y)`, and of the numbers of trials if the family has them."""
+    name, builders = problem.family.name, peers.distributions(problem.family.name)
 
-    def ours(etas, y, trials=None):
-        return problem.family.nll(problem.predict(etas, trials), y, reduction="mean")
+    def ours(etas, y, *extra, **rules):
+        return problem.family.nll(problem.predict(etas, *extra), y, **rules)
 
-    def contender(loss):
-        return jitted(jax.value_and_grad(loss), problem.etas, problem.y, *extra)
+    def theirs(build):
+        def loss(etas, y, *extra, reduction="none"):
+            values = build(*etas, *extra).log_prob(y)
+            return -(values.mean() if reduction == "mean" else values)
 
-    contenders, builders = {US: contender(ours)}, peers.distributions(name)
-    if torch := builders.pop("PyTorch", None):
-        contenders["PyTorch"] = torch_call(
-            lambda *arrays: -torch(*arrays[:-1]).log_prob(arrays[-1]).mean(),
-            list(problem.etas),
-            [*extra, problem.y],
-        )
-    for peer, build in builders.items():
-        contenders[peer] = contender(
-            lambda etas, y, *extra, b=build: -b(*etas, *extra).log_prob(y).mean()
-        )
+        return loss
+
+    losses = {US: ours} | {peer: theirs(build) for peer, build in builders.items()}
     if name in _OPTAX:
-        contenders["optax"] = contender(lambda etas, y: _OPTAX[name](*etas, y).mean())
-    if len(contenders) == 1:
-        return against_floor(name, size, contenders[US], (*problem.etas, problem.y))
-    return race(name, size, contenders)
+        losses["optax"] = lambda etas, y: _OPTAX[name](*etas, y)
+    losses = {peer: (loss, problem.etas) for peer, loss in losses.items()}
+    torch = losses.pop("PyTorch", None)
+    return Objective(losses, (problem.y, *problem.extra), torch)

@@ -54,7 +54,7 @@ def _numpyro(d):
         "binomial": lambda s, n: d.BinomialLogits(s, n),
         "beta": lambda m, k: d.Beta(*_beta(m, k)),
         "categorical": lambda s: d.CategoricalLogits(s),
-        "multinomial": lambda s, n: d.MultinomialLogits(s, n),
+        "multinomial": lambda s, n, **bound: d.MultinomialLogits(s, n, **bound),
         "dirichlet": lambda s, k: d.Dirichlet(_dirichlet(s, k)),
         "ordinal": lambda m, c: d.OrderedLogistic(m, _cutpoints(c)),
         "zero_inflated_negative_binomial": lambda m, a, z: d.ZeroInflatedDistribution(

@@ -1,4 +1,4 @@
-"""Writes results into their places in `docs/performance.md`."""
+"""Writes tables into their places in the manual."""
 
 import platform
 import re
@@ -7,9 +7,9 @@ from pathlib import Path
 
 import jax
 
-from benchmarks.harness import FLOOR, US, Result
+from benchmarks.harness import US, Result
 
-PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+DOCS = Path(__file__).parent.parent / "docs"
 
 
 def table(header: Iterable[str], rows: Iterable[list[str]]) -> str:
@@ -18,21 +18,27 @@ def table(header: Iterable[str], rows: Iterable[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def _milliseconds(seconds: float) -> str:
+def milliseconds(seconds: float) -> str:
+    """Seconds as milliseconds, to three digits."""
     return f"{1e3 * seconds:,.0f}" if seconds >= 0.1 else f"{1e3 * seconds:#.3g}".rstrip(".")
 
 
+def speed_up(ratio: float) -> str:
+    """A ratio of times, in bold if we lose."""
+    text = f"{ratio:.2f}" if ratio < 10 else f"{ratio:.0f}"
+    return f"**{text}**" if float(text) < 1 else text
+
+
 def times(results: Iterable[Result]) -> str:
-    """A table of races. A ratio below 1 is in bold."""
+    """A table of races."""
     rows, extras = [], {}
     for result in results:
         print(result, flush=True)
         extras |= dict.fromkeys(result.extra)
-        peer = result.peer or FLOOR
-        ratio = f"{result.ratio:.2f}x" if result.ratio else ""
-        ratio = f"**{ratio}**" if ratio and result.ratio < 1 else ratio
-        own, other = (_milliseconds(result.seconds[name]) for name in (US, peer))
-        rows.append([result.case, result.size, own, peer, other, ratio, *result.extra.values()])
+        peer, ratio = result.peer, speed_up(result.ratio)
+        size = result.size if isinstance(result.size, str) else f"{result.size:,}"
+        own, other = (milliseconds(result.seconds[name]) for name in (US, peer))
+        rows.append([result.case, size, own, peer, other, ratio, *result.extra.values()])
     header = ["Case", "Size", "glmheads, ms", "Fastest peer", "Its ms", "Speed-up", *extras]
     return table(header, (row + [""] * (len(header) - len(row)) for row in rows))
 
@@ -47,11 +53,9 @@ def machine() -> str:
     return f"{name}, Python {platform.python_version()}, JAX {jax.__version__}"
 
 
-def write(suite: str, command: str, text: str) -> None:
-    """Replaces a suite's section of the page."""
-    section = f"<!-- {suite} -->\n{text}\n\n`{command}` on {machine()}.\n<!-- end -->"
-    PAGE.write_text(
-        re.sub(
-            f"<!-- {suite} -->.*?<!-- end -->", lambda _: section, PAGE.read_text(), flags=re.DOTALL
-        )
-    )
+def write(section: str, text: str) -> None:
+    """Replaces a section of whichever page has it."""
+    start, end = f"<!-- {section} -->", "<!-- end -->"
+    (page,) = (page for page in DOCS.glob("*.md") if start in page.read_text())
+    before, rest = page.read_text().split(start)
+    page.write_text(f"{before}{start}\n{text}\n{rest[rest.index(end) :]}")

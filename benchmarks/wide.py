@@ -20,11 +20,14 @@ SOFTMAX = [
     (4096, 256, 32_768),
     (4096, 1024, 32_768),
 ]
+# An accelerator's default products keep three digits.
+_TOLERANCE = 1e-3 if jax.default_backend() == "cpu" else 5e-3
 
 
 def matmul_peak() -> float:
     """The best FLOP/s of several large square float32 products."""
-    x = np.ones((3072, 3072), np.float32)
+    size = 3072 if jax.default_backend() == "cpu" else 16_384
+    x = np.random.default_rng(0).standard_normal((size, size), np.float32)
     product = jitted(jnp.matmul, x, x)
     return (
         2
@@ -36,7 +39,7 @@ def matmul_peak() -> float:
 def _race(case: str, size: str, losses: dict, args: tuple, others: dict) -> Result:
     steps = {name: jax.value_and_grad(loss, (0, 1)) for name, loss in losses.items()}
     contenders = {name: jitted(step, *args) for name, step in steps.items()}
-    result = race(case, size, contenders | others, budget=0, rounds=3, slowest=4)
+    result = race(case, size, contenders | others, _TOLERANCE, slowest=4)
     ours, *theirs = (scratch_bytes(step, *args) / 1e6 for step in steps.values())
     result.extra["Scratch MB"] = f"{ours:,.0f} (dense: {theirs[0]:,.0f})"
     return result
@@ -60,7 +63,7 @@ def softmax(rows: int, depth: int, classes: int, peak: float) -> Result:
             x, y, w, reduction="mean", implementation="chunked_xla"
         )
     others = {}
-    if torch := installed("torch"):
+    if (torch := installed("torch")) and hasattr(torch.nn, "LinearCrossEntropyOptions"):
         options = torch.nn.LinearCrossEntropyOptions(batch_chunk_size=256)
 
         def chunked(x, w, y):
@@ -74,7 +77,8 @@ def softmax(rows: int, depth: int, classes: int, peak: float) -> Result:
 
         others["PyTorch"] = transposed
     result = _race("softmax", f"{rows:,} x {depth} x {classes:,}", losses, (x, kernel, y), others)
-    result.extra["Of matmul peak"] = f"{6 * rows * depth * classes / result.seconds[US] / peak:.0%}"
+    rate = 6 * rows * depth * classes / result.seconds[US]
+    result.extra["Of matmul peak"] = f"{rate / peak:.0%} of {peak / 1e12:.3g} TFLOP/s"
     return result
 
 

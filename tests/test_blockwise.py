@@ -177,5 +177,6 @@ def test_scratch_memory_does_not_grow_with_the_examples():
         return jax.jit(step).lower(*shapes).compile().memory_analysis().temp_size_in_bytes
 
     blockwise.linear_loss.clear_cache()
-    assert scratch(4096) < 2 * 4096 * 32_768 * 4 / 12
-    assert scratch(40_960) < scratch(4096) + 2 * 40_960 * 64 * 4
+    rows = 4096 if jax.default_backend() == "cpu" else 16 * 4096  # Its tiles are that much larger.
+    assert scratch(rows) < 2 * rows * 32_768 * 4 / 12
+    assert scratch(10 * rows) < scratch(rows) + 2 * 10 * rows * 64 * 4

@@ -55,7 +55,8 @@ class Multinomial(Family):
     def sample(self, p: Params, key: Array) -> Array:
         # Each class takes a binomial share of the trials that are left.
         log_p = jnp.moveaxis(p["probs"].log, -1, 0)
-        later = lax.cumlogsumexp(log_p[1:], reverse=True)
+        # `lax.cumlogsumexp` takes time in the square of the classes on CPU.
+        later = lax.associative_scan(jnp.logaddexp, log_p[1:], reverse=True)
         logits = jnp.where(jnp.isneginf(log_p[:-1]), -jnp.inf, log_p[:-1] - later)
 
         def draw(left: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:

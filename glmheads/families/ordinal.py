@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from glmheads import links
 from glmheads.domains import COUNTS, REAL
@@ -15,6 +15,7 @@ from glmheads.families.distribution import Params
 from glmheads.families.parameter import Parameter, probability, real
 from glmheads.families.sample import Guess, Sample
 from glmheads.numerics.elementary import exp, log
+from glmheads.numerics.fusion import row_sum
 from glmheads.numerics.intervals import log_interval, three_point_rule
 from glmheads.numerics.probability import Tails, hazard_tails
 from glmheads.numerics.roots import reaches
@@ -56,10 +57,16 @@ class Ordinal(Family):
     def _thresholds(self, p: Params) -> Array:
         return p["cutpoints"].value - p["loc"].value[..., None]
 
+    def _threshold(self, p: Params, label: Array) -> Array:
+        """One of `_thresholds`, without a running sum for every example."""
+        steps = links.Ordered().steps(p["cutpoints"].eta)
+        place = lax.broadcasted_iota(label.dtype, steps.shape, steps.ndim - 1)
+        passed = jnp.where(place <= jnp.maximum(label, 0)[..., None], steps, 0)
+        return row_sum(passed)[..., 0] - p["loc"].value
+
     def log_density(self, p: Params, y: Array) -> Array:
-        thresholds = self._thresholds(p)
-        first, last = y == 0, y == thresholds.shape[-1]
-        lower, upper = pick(thresholds, y - 1), pick(thresholds, y)
+        first, last = y == 0, y == p["cutpoints"].eta.shape[-1]
+        lower, upper = self._threshold(p, y - 1), self._threshold(p, y)
         before, through = (self.cumulative.probability(x).tails for x in (lower, upper))
         # The gap's own predictor keeps digits that a difference of cutpoints would lose.
         log_gap = pick(p["cutpoints"].eta, jnp.where(first, -1, y))
@@ -86,7 +93,7 @@ class Ordinal(Family):
         return log_tail + log(jnp.abs(slope))
 
     def log_tails(self, p: Params, y: Array) -> Tails:
-        return self.cumulative.probability(pick(self._thresholds(p), y)).tails
+        return self.cumulative.probability(self._threshold(p, y)).tails
 
     def quantile(self, p: Params, level: Tails) -> Array:
         tails = self.cumulative.probability(self._thresholds(p)).tails

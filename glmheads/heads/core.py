@@ -22,6 +22,7 @@ from glmheads.fitting.data import Targets, read_rows
 from glmheads.losses import rules
 from glmheads.losses.blockwise import NARROWEST, Batch, linear_loss
 from glmheads.losses.linear import project, reduce_labelled, softmax_layer_loss
+from glmheads.numerics.fusion import store_gradient
 
 Module = TypeVar("Module")
 
@@ -171,7 +172,7 @@ def _predict(
                 x.astype(layout.dtype or dtype) for x in (call.features, arrays.kernel[name])
             )
             product = project(features, kernel, layout.precision, dtype)
-            raw = product + jnp.broadcast_to(raw, product.shape)
+            raw = store_gradient(product + jnp.broadcast_to(raw, product.shape))
         shift, unit = (jnp.broadcast_to(x[name].astype(dtype), raw.shape) for x in arrays[2:])
         etas[name] = (shift + unit * raw).reshape(raw.shape[:-1] + shape)
     batch = rows + layout.outputs

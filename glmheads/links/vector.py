@@ -7,7 +7,7 @@ from glmheads.domains import UNIT
 from glmheads.links.base import Link
 from glmheads.numerics.elementary import exp, expm1, log1mexp
 from glmheads.numerics.probability import Probability
-from glmheads.numerics.softmax import log_softmax
+from glmheads.numerics.softmax import log_softmax, one_hot
 
 
 class Softmax(Link):
@@ -36,4 +36,8 @@ class Ordered(Link):
         return jnp.concatenate([value[..., :1], jnp.log(jnp.diff(value))], -1)
 
     def inverse(self, eta: Array) -> Array:
-        return jnp.concatenate([eta[..., :1], exp(eta[..., 1:])], -1).cumsum(-1)
+        return self.steps(eta).cumsum(-1)
+
+    def steps(self, eta: Array) -> Array:
+        """The first element, and then the gaps."""
+        return jnp.where(one_hot(jnp.zeros(eta.shape[:-1], int), eta), eta, exp(eta))

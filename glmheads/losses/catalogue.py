@@ -22,6 +22,7 @@ class _Loss(Objective):
     kernel: Kernel
     support: Domain | Vectors
     static: tuple[Any, ...]
+    heavy: bool = False
     ranges: tuple[Domain, ...] = ()
 
     @property
@@ -101,13 +102,14 @@ def by_class(
     targets: Data,
     rules: Rules,
     static: tuple[Any, ...] = (),
+    heavy: bool = False,
     **options: tuple[Data, Domain],
 ) -> Array:
     """Scores one vector of class scores per target, which is a label or probabilities."""
     predictions, targets = as_array(predictions, "predictions"), as_array(targets, "targets")
     batch = class_batch(np.shape(predictions), np.shape(targets))
     support = labels(predictions.shape[-1]) if np.shape(targets) == batch else PROBABILITIES
-    return _run(_Loss(kernel, support, static), predictions, targets, batch, options, rules)
+    return _run(_Loss(kernel, support, static, heavy), predictions, targets, batch, options, rules)
 
 
 def as_probabilities(targets: Array, scores: Array) -> Array:

@@ -71,7 +71,7 @@ def categorical_cross_entropy(
     if isinstance(label_smoothing, float | int) and label_smoothing == 0:
         return by_class(softmax_cross_entropy, predictions, targets, rules)
     options = {"label_smoothing": (label_smoothing, CLOSED_UNIT)}
-    return by_class(smoothed_cross_entropy, predictions, targets, rules, (), **options)
+    return by_class(smoothed_cross_entropy, predictions, targets, rules, (), False, **options)
 
 
 def _focal_term(y: Array, log_q: Array, log_rest: Array, gamma: Array) -> Array:

@@ -49,6 +49,12 @@ def _of_pair(s: Array, y: Array, divergence: Kernel, *options: Array) -> Array:
     return divergence(_pair(s, y), *options)
 
 
+def _divergence(
+    kernel: Kernel, predictions: Data, targets: Data, rules: Rules, **options: tuple[Data, Domain]
+) -> Array:
+    return by_class(_of_pair, predictions, targets, rules, (kernel,), True, **options)
+
+
 def _root(x: Array, degree: Array | float) -> Array:
     """x^(1 / degree), with slope 0 at 0."""
     degree = jnp.full_like(x, degree)
@@ -80,7 +86,7 @@ def _jensen_shannon(pair: _Pair) -> Array:
 
 def jensen_shannon(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:
     """(KL(p, M) + KL(q, M)) / 2, for M = (p + q) / 2."""
-    return by_class(_of_pair, predictions, targets, rules, (_jensen_shannon,))
+    return _divergence(_jensen_shannon, predictions, targets, rules)
 
 
 def _hellinger(pair: _Pair) -> Array:
@@ -99,7 +105,7 @@ def _hellinger(pair: _Pair) -> Array:
 
 def hellinger(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:
     """sqrt(sum((sqrt(p) - sqrt(q))^2) / 2), with gradient 0 at p = q."""
-    return by_class(_of_pair, predictions, targets, rules, (_hellinger,))
+    return _divergence(_hellinger, predictions, targets, rules)
 
 
 def _total_variation(pair: _Pair) -> Array:
@@ -108,7 +114,7 @@ def _total_variation(pair: _Pair) -> Array:
 
 def total_variation(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:
     """sum(abs(p - q)) / 2."""
-    return by_class(_of_pair, predictions, targets, rules, (_total_variation,))
+    return _divergence(_total_variation, predictions, targets, rules)
 
 
 def _renyi_terms(pair: _Pair, beta: Array) -> Array:
@@ -178,7 +184,7 @@ def _renyi(pair: _Pair, alpha: Array) -> Array:
 def renyi(predictions: Data, targets: Data, *, alpha: Data, **rules: Unpack[Rules]) -> Array:
     """log(sum(p^alpha q^(1 - alpha))) / (alpha - 1), with its limits at 0, 1 and infinity."""
     options = {"alpha": (alpha, Domain(0, math.inf, "[]"))}
-    return by_class(_of_pair, predictions, targets, rules, (_renyi,), **options)
+    return _divergence(_renyi, predictions, targets, rules, **options)
 
 
 def _bhattacharyya(pair: _Pair) -> Array:
@@ -187,7 +193,7 @@ def _bhattacharyya(pair: _Pair) -> Array:
 
 def bhattacharyya(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:
     """-log(sum(sqrt(p q)))."""
-    return by_class(_of_pair, predictions, targets, rules, (_bhattacharyya,))
+    return _divergence(_bhattacharyya, predictions, targets, rules)
 
 
 def _earth_mover(pair: _Pair) -> Array:
@@ -214,6 +220,6 @@ def wasserstein(
 ) -> Array:
     """The distance over ordered bins of unit width: sum(abs(cumsum(p - q))) at order 1."""
     if isinstance(order, float | int) and order == 1:
-        return by_class(_of_pair, predictions, targets, rules, (_earth_mover,))
+        return _divergence(_earth_mover, predictions, targets, rules)
     options = {"order": (order, Domain(1, brackets="[)"))}
-    return by_class(_of_pair, predictions, targets, rules, (_wasserstein,), **options)
+    return _divergence(_wasserstein, predictions, targets, rules, **options)

@@ -16,6 +16,7 @@ from glmheads.numerics.derivatives import Sloped, with_slopes
 
 # Below this many values, storing them all costs less than the code that folding adds.
 _FOLD_FROM = 2**17
+_ONE_CORE_UP_TO = 2**13
 
 
 def fence(x: Array) -> Array:
@@ -25,6 +26,19 @@ def fence(x: Array) -> Array:
     """
     info = jnp.finfo(x.dtype)
     return lax.reduce_precision(x, info.nexp, info.nmant)
+
+
+@jax.custom_jvp
+def _sum_on_one_core(values: Array) -> Array:
+    """The sum of so few values that waking other threads would take longer than computing them.
+
+    XLA splits any kernel with more operations than bytes, unless it updates part of an array.
+    """
+    longer, zero = jnp.zeros_like(values, shape=values.size + 1), lax.optimization_barrier(0)
+    return lax.dynamic_update_slice(longer, values.ravel(), [zero]).sum()
+
+
+_sum_on_one_core.defjvp(lambda values, steps: (_sum_on_one_core(*values), fence(*steps).sum()))
 
 
 def apart(function: Callable[[], Any], always: Array) -> Any:
@@ -52,6 +66,22 @@ def reciprocal(x: Array) -> Sloped:
     return value, lambda: (-(reciprocal(x) ** 2),)
 
 
+def _hidden_one(like: Array) -> Array:
+    """1, where XLA cannot see it. A quotient by it is stored, and so computed only once."""
+    return jnp.where(jnp.isnan(like), 2, 1).astype(like.dtype)
+
+
+@jax.custom_jvp
+def store_gradient(x: Array) -> Array:
+    """`x`, whose gradient XLA would otherwise compute again for each array that it came from."""
+    return x
+
+
+@store_gradient.defjvp
+def _store_gradient_jvp(primals: tuple[Array], steps: tuple[Array]) -> tuple[Array, Array]:
+    return store_gradient(*primals), steps[0] / _hidden_one(*primals)
+
+
 def _is_narrow(x: Array) -> bool:
     """Whether the last axis is so short that taking its columns one by one beats a reduction."""
     return x.shape[-1] <= 16
@@ -59,8 +89,7 @@ def _is_narrow(x: Array) -> bool:
 
 def _over_columns(combine: Callable[[Array, Array], Array], x: Array) -> Array:
     value = functools.reduce(combine, (x[..., k : k + 1] for k in range(x.shape[-1])))
-    # XLA stores a quotient, even by 1. It would otherwise repeat all this for every column.
-    return value / jnp.where(jnp.isnan(value), 2, 1).astype(x.dtype)
+    return value / _hidden_one(value)  # XLA would otherwise repeat all this for every column.
 
 
 def row_max(x: Array) -> Array:
@@ -102,6 +131,8 @@ def total(values: Array, light: bool) -> Array:
         *parts, rest = jnp.split(values.ravel(), [quarter * k for k in (1, 2, 3, 4)])
         return plain((parts[0] + parts[1]) + (parts[2] + parts[3])) + plain(rest)
 
+    if one_cpu() and values.size <= _ONE_CORE_UP_TO:
+        return _sum_on_one_core(values)
     # Quarters of a sharded array would lie on different devices.
     return (folded if light and values.size >= _FOLD_FROM and one_cpu() else plain)(values)
 
