@@ -12,6 +12,7 @@ from scipy import special
 from glmheads.domains import Vectors
 from glmheads.families import Family, Prediction, get_family
 from glmheads.families.distribution import bounds, number_line
+from glmheads.numerics.derivatives import align
 
 _EXAMPLES, _CLASSES, _TRIALS, _DRAWS = 4, 3, 7, 4000
 
@@ -45,7 +46,7 @@ def check_family(family: str | Family, *, seed: int = 0) -> None:
         _check_mode(pred, grid)
         _check_samples(pred, grid, seed)
         _check_derivatives(pred, grid, rng)
-        typical = np.take_along_axis(y, _like(grid.mass.argmax(0)[None], y), 0)[0]
+        typical = np.take_along_axis(y, align(grid.mass.argmax(0)[None], y), 0)[0]
         wide, etas = pred.log_prob(typical), jax.tree.map(np.float32, pred.stored)
     with jax.enable_x64(False):
         narrow = family.nll(family.from_eta(etas, trials=_trials(family)), typical)
@@ -62,10 +63,6 @@ def _agree(family: Family, what: str, actual: Any, expected: Any, tolerance: Any
     chex.assert_scalar_in(
         float(error.max()), 0, 1, custom_message=message, include_default_message=False
     )
-
-
-def _like(per_target: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return per_target.reshape(per_target.shape + (1,) * (y.ndim - per_target.ndim))
 
 
 def _trials(family: Family) -> int | None:
@@ -135,7 +132,7 @@ def _check_moments(pred: Prediction, grid: _Grid) -> None:
     y = grid.y
     if pred.family.takes_vectors and y.ndim == 2:
         y = np.eye(pred.classes or 0)[y.astype(int)]
-    mass = _like(grid.mass, y)
+    mass = align(grid.mass, y)
     mean = (mass * y).sum(0)
     for name, terms in (("mean", mass * y), ("variance", mass * (y - mean) ** 2)):
         with contextlib.suppress(NotImplementedError):
@@ -157,7 +154,7 @@ def _check_mode(pred: Prediction, grid: _Grid) -> None:
         mode, heights = np.asarray(pred.mode(), float), np.asarray(pred.log_prob(grid.y))
         # A mode on an open end of the support has no density of its own.
         own = np.asarray(pred.log_prob(np.broadcast_to(mode, grid.y.shape)))[0]
-        top = np.take_along_axis(grid.y, _like(heights.argmax(0)[None], grid.y), 0)[0]
+        top = np.take_along_axis(grid.y, align(heights.argmax(0)[None], grid.y), 0)[0]
         on_end = np.isneginf(own) & (np.abs(top - mode) < 1e-3).reshape(_EXAMPLES, -1).any(-1)
         highest = heights.max(0)
         _agree(
@@ -172,7 +169,7 @@ def _check_mode(pred: Prediction, grid: _Grid) -> None:
 def _check_samples(pred: Prediction, grid: _Grid, seed: int) -> None:
     draws = np.asarray(pred.sample(jax.random.key(seed), _DRAWS), float)
     cuts = np.quantile(draws, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0, method="lower")[:, None]
-    expected = ((grid.y <= cuts) * _like(grid.mass, grid.y)).sum(1)
+    expected = ((grid.y <= cuts) * align(grid.mass, grid.y)).sum(1)
     # Five standard errors; a grid over the simplex is also coarse.
     tolerance = 5 * 0.5 / _DRAWS**0.5 * (1 + (draws.ndim > 2))
     _agree(
@@ -191,7 +188,7 @@ def _check_derivatives(pred: Prediction, grid: _Grid, rng: np.random.Generator) 
 
     def along(t: Any) -> Prediction:
         return pred.replace(
-            **{name: pred.stored[name] + _like(t, d) * d for name, d in direction.items()}
+            **{name: pred.stored[name] + align(t, d) * d for name, d in direction.items()}
         )
 
     zero = np.zeros(_EXAMPLES)
@@ -200,7 +197,7 @@ def _check_derivatives(pred: Prediction, grid: _Grid, rng: np.random.Generator) 
     _agree(family, "the expected score", (grid.mass * score).sum(0), 0, 2e-3)
 
     index = (grid.mass.cumsum(0) < np.linspace(0.15, 0.9, _EXAMPLES)).sum(0)
-    y = np.take_along_axis(grid.y, _like(index[None], grid.y), 0)[0]
+    y = np.take_along_axis(grid.y, align(index[None], grid.y), 0)[0]
 
     def logs(t: Any) -> Any:
         """One quantity at a time would compile three times, so a mix of them is followed."""

@@ -24,7 +24,7 @@ def test_the_page_runs_and_its_links_lead_somewhere(lenient_ranks, page):
 
 
 @pytest.mark.parametrize(
-    "notebook", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name
+    "notebook", sorted(ROOT.glob("docs/notebooks/*.ipynb")), ids=lambda path: path.name
 )
 def test_the_notebook_runs(lenient_ranks, notebook):
     cells = [
@@ -47,3 +47,9 @@ def test_the_notebook_runs(lenient_ranks, notebook):
 def test_every_public_name_is_documented(page, names):
     text = (ROOT / "docs" / f"{page}.md").read_text()
     assert [name for name in names if not re.search(rf"`{name}[`(]", text)] == []
+
+
+def test_the_reference_has_every_top_level_name():
+    text = "".join(page.read_text() for page in ROOT.glob("docs/api/*.md"))
+    listed = set(re.findall(r"::: glmheads\.(\w+)\n", text))
+    assert set(gh.__all__) - listed - {*gh.families.__all__, *gh.links.__all__} == set()

@@ -121,3 +121,16 @@ def test_init_from_is_evaluated_eagerly_under_tracing():
     assert nnx.eval_shape(create).shift["mean"].shape == (1,)
     with pytest.raises(TypeError, match="concrete"):
         jax.jit(lambda y: start("gamma", y))(y)
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_many_examples_start_at_scipys_best_constant(rng, rare):
+    y = rng.gamma(3, 2, 200_000)
+    if rare:
+        y[:3] = 2e5  # A sample misses these, and they move the mean by half.
+    head = gh.make_head("gamma").layer(1, rngs=nnx.Rngs(0), init_from=y)
+    shape, _, scale = stats.gamma.fit(y, floc=0)
+    found = head(np.zeros(1)).params
+    np.testing.assert_allclose(
+        [found["mean"], found["dispersion"]], [shape * scale, 1 / shape], 1e-3
+    )

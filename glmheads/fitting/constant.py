@@ -1,28 +1,22 @@
 """The best constant prediction, from which heads and exact fits start."""
 
 import dataclasses
-import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from glmheads import links
 from glmheads.domains import REAL
 from glmheads.families import Censored, Family, Parameter, Sample
-from glmheads.families.assembly import join
 from glmheads.fitting.data import Rows
 from glmheads.fitting.precision import eager_float64
-from glmheads.losses.rules import average
-
-Vectors = dict[str, np.ndarray]
+from glmheads.fitting.refinement import Vectors, refined
+from glmheads.numerics.derivatives import align
 
 # Outputs are independent, so they are refined in groups of about this many targets.
 _GROUP_SIZE = 2**20
-# How far refinement may move a predictor, in units: this keeps an unbounded optimum finite.
-_REACH, _MIXTURE_REACH = 12.0, 2.5
 
 
 class Constant(NamedTuple):
@@ -84,7 +78,7 @@ def _fit_group(family: Family, rows: Rows, classes: int | None, refine: bool) ->
             guessed = np.asarray(one.to_eta(jnp.asarray(np.broadcast_to(value, eta.shape))))
             eta = np.where(np.isfinite(guessed), guessed, eta)
         if one.name in offsets:
-            eta = eta - _leading(_typical_offset(one, sample, offsets[one.name], eta), eta)
+            eta = eta - align(_typical_offset(one, sample, offsets[one.name], eta), eta)
         shift[one.name] = eta
 
     def units() -> Vectors:
@@ -93,19 +87,15 @@ def _fit_group(family: Family, rows: Rows, classes: int | None, refine: bool) ->
             for one in free_parameters(family)
         }
         if isinstance(first.link, links.Identity):
-            steps[first.name] = _leading(family.spread(net), shift[first.name]) * unit[first.name]
+            steps[first.name] = align(family.spread(net), shift[first.name]) * unit[first.name]
         return {name: np.where(step > 0, step, 1.0) for name, step in steps.items()}
 
     censored = isinstance(rows.y, Censored)
     # A mixture's best constant may be a spike on one value, so its components keep their spread.
     settled = bool(first.components) or (family.exact_guess and not offsets)
     if refine and (censored or not settled) and varied.any():
-        shift = _refine(family, rows, classes, Constant(shift, units()), varied)
+        shift = refined(family, rows, classes, shift, units(), varied)
     return Constant(shift, units())
-
-
-def _leading(x: Any, like: Any) -> Any:
-    return x.reshape(x.shape + (1,) * (like.ndim - x.ndim))
 
 
 def typical_targets(family: Family, y: Any) -> np.ndarray:
@@ -124,7 +114,7 @@ def _typical_offset(
     one: Parameter, sample: Sample, offset: np.ndarray, eta: np.ndarray
 ) -> np.ndarray:
     """The part of an offset that the constant should cancel, leaving every example valid."""
-    selected = _leading(sample.weights > 0, offset) & np.isfinite(offset)
+    selected = align(sample.weights > 0, offset) & np.isfinite(offset)
     low, high = (
         np.where(selected, offset, np.inf).min(0),
         np.where(selected, offset, -np.inf).max(0),
@@ -136,75 +126,3 @@ def _typical_offset(
     else:
         typical = np.where(eta.reshape(len(eta), -1)[:, 0] > 0, low, high)
     return np.nan_to_num(typical, posinf=0, neginf=0)
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _objective(
-    family: Family, classes: int | None, shift: Any, rows: Rows
-) -> tuple[Array, Any, Any]:
-    """The sum of each output's mean loss, its gradient, and the mean squared example gradient."""
-    weights, batch = jnp.asarray(rows.weights), rows.weights.shape
-    pred, _ = join(family, shift, rows.offsets, rows.trials, batch, classes, weights.dtype)
-    shares = average(weights, weights.sum(0, keepdims=True))
-
-    def loss(etas: Any) -> Array:
-        return family.nll(pred.replace(**etas), rows.y, where=weights > 0)
-
-    values, pull_back = jax.vjp(loss, {name: pred.stored[name] for name in shift})
-    (slopes,) = pull_back(jnp.ones_like(values))
-
-    def mean(x: Any) -> Array:
-        return (_leading(shares, x) * x).sum(0)
-
-    return (
-        mean(values).sum(),
-        jax.tree.map(mean, slopes),
-        jax.tree.map(lambda g: mean(g * g), slopes),
-    )
-
-
-def _refine(
-    family: Family, rows: Rows, classes: int | None, start: Constant, varied: np.ndarray
-) -> Vectors:
-    """Minimises the loss from a guess, within each parameter's limits."""
-    from scipy import optimize  # Slow to import, and most programs never get here.
-
-    def flat(tree: Any) -> np.ndarray:
-        return np.concatenate([np.ravel(tree[name]) for name in start.shift]).astype(float)
-
-    def unflat(x: np.ndarray) -> Vectors:
-        ends = np.cumsum([eta.size for eta in start.shift.values()])
-        parts = zip(start.shift.items(), np.split(x, ends[:-1]), strict=True)
-        return {name: part.reshape(eta.shape) for (name, eta), part in parts}
-
-    rows = jax.device_put(rows)
-    at_start, _, information = _objective(family, classes, start.shift, rows)
-    if not np.isfinite(at_start):
-        return start.shift
-    origin, unit = flat(start.shift), flat(start.unit)
-    # In these coordinates the Hessian is about the identity, whatever the targets' units.
-    scale = np.minimum(flat(information) ** -0.5, 3 * unit)
-
-    ends = {}
-    for one in free_parameters(family):
-        eta, step = start.shift[one.name], start.unit[one.name]
-        reach = (_MIXTURE_REACH if one.components else _REACH) * step * _leading(varied, eta)
-        ends[one.name] = np.stack([eta - reach, eta + reach])
-        if one.limits and one.name not in rows.offsets:
-            ends[one.name] = ends[one.name].clip(*np.sort(one.link(jnp.array(one.limits))))
-    low, high = (flat({name: pair[side] for name, pair in ends.items()}) for side in (0, 1))
-
-    def evaluate(x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slopes, _ = _objective(family, classes, unflat(origin + scale * x), rows)
-        slopes = scale * flat(slopes)
-        if not np.isfinite(value) or not np.isfinite(slopes).all():
-            return 1.0 + x @ x, 2 * x  # Outside a link's domain: worse than the start.
-        return float(value) - float(at_start), slopes
-
-    bounds = optimize.Bounds((low - origin) / scale, (high - origin) / scale)
-    # Among many outputs some always crawl along a ridge, long after any gain is left.
-    settings = {"maxfun": max(15, 200 // len(varied) ** 0.5), "ftol": 1e-13, "gtol": 1e-6}
-    found = optimize.minimize(
-        evaluate, 0 * origin, jac=True, method="L-BFGS-B", bounds=bounds, options=settings
-    )
-    return unflat(origin + scale * found.x)

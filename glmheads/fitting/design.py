@@ -133,8 +133,7 @@ class Design:
                 raise ValueError(
                     f"Column {self.names[column]!r} is {block[row, column]} in row "
                     f"{np.arange(len(self.matrix))[index][row]}. Fill in missing features, or "
-                    "leave "
-                    "their rows out with `where=`."
+                    "leave their rows out with `where=`."
                 )
 
 

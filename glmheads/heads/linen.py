@@ -15,7 +15,7 @@ from glmheads.arrays import Data, as_array
 from glmheads.families import Family, Prediction, get_family
 from glmheads.families.base import LinkChoice
 from glmheads.fitting.data import Companions, Targets
-from glmheads.heads import core, quantiles, solving
+from glmheads.heads import calibration, core, quantiles, solving
 from glmheads.losses.rules import Rules
 
 
@@ -208,7 +208,7 @@ def calibrate(
     """`glmheads.calibrate` for Linen: returns a copy of the head's own variables, solved."""
     arrays = _read(head, variables)
     return _written(
-        variables, solving.calibrate(head.layout, arrays, features, Targets(y, **companions))
+        variables, calibration.calibrate(head.layout, arrays, features, Targets(y, **companions))
     )
 
 

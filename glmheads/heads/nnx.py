@@ -14,7 +14,7 @@ from glmheads.arrays import Data
 from glmheads.families import Family, Prediction, get_family
 from glmheads.families.base import LinkChoice
 from glmheads.fitting.data import Companions, Targets
-from glmheads.heads import core, quantiles, solving
+from glmheads.heads import calibration, core, quantiles, solving
 from glmheads.losses.rules import Rules
 
 _NO_METADATA: Mapping[str, Any] = types.MappingProxyType({})
@@ -208,7 +208,7 @@ def calibrate(
 
     On failure the head is unchanged. The keywords are those of `fit`.
     """
-    _write(head, solving.calibrate(*_read(head), features, Targets(y, **companions)))
+    _write(head, calibration.calibrate(*_read(head), features, Targets(y, **companions)))
 
 
 def _read(head: GLMHead) -> tuple[core.Layout, core.Arrays]:

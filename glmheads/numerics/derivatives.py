@@ -10,10 +10,9 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 
-def align(per_example: Array, x: Array) -> Array:
-    """Appends axes to a per-example array until it broadcasts against `x` from the left."""
-    missing = jnp.ndim(x) - jnp.ndim(per_example)
-    return jnp.reshape(per_example, jnp.shape(per_example) + (1,) * missing)
+def align(per_example: Any, x: Any) -> Any:
+    """Appends axes to a JAX or NumPy array until it broadcasts against `x` from the left."""
+    return per_example.reshape(per_example.shape + (1,) * (jnp.ndim(x) - per_example.ndim))
 
 
 def gate(keep: Array, tree: Any) -> Any:
