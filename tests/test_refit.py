@@ -164,3 +164,10 @@ def test_an_ensemble_that_cannot_be_solved_says_why():
         gh.refit(_ensemble("gaussian"), features, y)
     with pytest.raises(ValueError, match="members on their first axis"):
         gh.calibrate(_ensemble("gaussian"), features[0], y)
+
+
+def test_identical_linen_members_calibrate_as_one_does(rng):
+    layer, x, y = gh.linen.make_head("gaussian").layer(), np.ones((3, 50, 2)), rng.normal(0, 3, 50)
+    variables = jax.vmap(layer.init)(jax.random.split(jax.random.key(0), 3), x)
+    found = gh.linen.calibrate(layer, variables, x, y)["params"]["bias"]["scale"]
+    np.testing.assert_allclose(np.exp(found), np.sqrt(np.mean(y**2)), 1e-5)

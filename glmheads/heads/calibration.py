@@ -70,12 +70,15 @@ def _calibrate_ensemble(
             f"{layout.family} does not have. Calibrate each member in turn."
         )
     name, features = second[0].name, to_host(as_array(features, "features"))
-    bias, unit = arrays.bias[name], arrays.unit[name]
+    bias = arrays.bias[name]
     if bias.ndim != 2 or features.ndim < 3 or len(features) != len(bias):
         raise ValueError(
             f"The heads are stacked in shape {bias.shape[:-1]} and the features have shape "
             f"{features.shape}. Both need the members on their first axis, and only there."
         )
+    # Linen's default shift and unit are not variables, so nothing has stacked them.
+    shift, units = jax.tree.map(lambda x: np.broadcast_to(x, (len(bias), x.shape[-1])), arrays[2:])
+    arrays = arrays._replace(shift=shift, unit=units)
     family, size = Mixture(layout.family, len(bias), "equal"), math.prod(second[0].components)
 
     def loss(rows: Rows, step: np.ndarray, change: float) -> float:
@@ -90,7 +93,7 @@ def _calibrate_ensemble(
             (output, _, rows), offsets = problems[0], [own.offsets for *_, own in problems]
             rows = rows._replace(offsets=jax.tree.map(lambda *x: np.stack(x, -1), *offsets))
             own = slice(output * size, (output + 1) * size)
-            step = unit[:, own].T.reshape(*second[0].components, -1)
+            step = units[name][:, own].T.reshape(*second[0].components, -1)
             bias[:, own] += _best_change(functools.partial(loss, rows, step))
     return arrays
 
