@@ -16,6 +16,9 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict
+
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 

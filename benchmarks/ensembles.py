@@ -1,5 +1,6 @@
 """Trains an ensemble's members side by side, each stopped early on held-out rows."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -28,11 +29,11 @@ def build(member: Callable[[nnx.Rngs], nnx.Module], seed: int = 0) -> nnx.Module
     return nnx.vmap(lambda key: member(nnx.Rngs(key)))(keys)
 
 
+@functools.partial(jax.jit, static_argnums=3)
 def train(ensemble: nnx.Module, fitted, held, schedule: Schedule) -> nnx.Module:
     """Returns each member as it was after its best round.
 
-    A member has the methods `loss(rows)` and `held_out_loss(rows)`. Rows are a pytree of
-    arrays, which may have leading axes of separate problems if the ensemble has those too.
+    A member has the methods `loss(rows)` and `held_out_loss(rows)`. Rows are a tuple of arrays.
     """
     graph, params, rest = nnx.split(ensemble, nnx.Param, ...)
     total = schedule.rounds * schedule.steps
@@ -60,9 +61,6 @@ def train(ensemble: nnx.Module, fitted, held, schedule: Schedule) -> nnx.Module:
         start = (params, optimizer.init(params), params), (jnp.float32(jnp.inf), params)
         return jax.lax.scan(one_round, start, jax.random.split(key, schedule.rounds))[0][1][1]
 
-    axes = jax.tree.leaves(params)[0].shape[: fitted[-1].ndim]
     train_all = jax.vmap(train_member, (0, 0, 0, None, None))
-    for _ in axes[1:]:
-        train_all = jax.vmap(train_all)
-    keys = jax.random.split(jax.random.key(1), axes)
-    return nnx.merge(graph, jax.jit(train_all)(keys, params, rest, fitted, held), rest)
+    keys = jax.random.split(jax.random.key(1), MEMBERS)
+    return nnx.merge(graph, train_all(keys, params, rest, fitted, held), rest)

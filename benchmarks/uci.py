@@ -23,15 +23,16 @@ PUBLISHED = {
     "wine": (0.94, 0.87),
     "yacht": (1.18, 0.16),
 }
-# Each head, and how many distinct targets it needs. On fewer, it would win with a spike on each.
+# The heads by flexibility, and how many distinct targets it needs. On fewer, it would win
+# with a spike on each. A set tries the last two that it allows.
 HEADS = {
     "Gaussian, one scale": (gh.get_family("gaussian"), 0),
     "Gaussian": (gh.get_family("gaussian", scale="predicted"), 0),
     "t": (gh.get_family("student_t", scale="predicted"), 20),
     "mixture": (Mixture(gh.get_family("gaussian", scale="predicted"), 4), 100),
 }
-SCHEDULE = ensembles.Schedule(rounds=120, steps=100, batch=128, rate=3e-3, decay=0.05)
-WIDTH, WAVES, PITCH = 128, 8, 0.2
+SCHEDULE = ensembles.Schedule(rounds=70, steps=100, batch=128, rate=6e-3, decay=0.05)
+WIDTH, WAVES, PITCH = 64, 4, 0.2
 
 
 class Trunk(nnx.Module):
@@ -109,14 +110,12 @@ _each_member = nnx.jit(nnx.vmap(lambda module, x: module(x), in_axes=(0, None)))
 
 
 def trained(member, fitted, held) -> list[nnx.Module]:
-    """One ensemble of `member(x, y, rngs)` for each split, all trained at once."""
-    built = [
-        ensembles.build(functools.partial(member, x, y), seed)
-        for seed, (x, y) in enumerate(zip(*fitted, strict=True))
-    ]
-    stacked = jax.tree.map(lambda *arrays: jnp.stack(arrays), *built)
-    stacked = ensembles.train(stacked, fitted, held, SCHEDULE)
-    return [jax.tree.map(lambda x, i=i: x[i], stacked) for i in range(len(built))]
+    """One ensemble of `member(x, y, rngs)` for each split."""
+    found = []
+    for seed, (x, y, *own) in enumerate(zip(*fitted, *held, strict=True)):
+        ensemble = ensembles.build(functools.partial(member, x, y), seed)
+        found.append(ensembles.train(ensemble, (x, y), tuple(own), SCHEDULE))
+    return found
 
 
 def calibrated(family: gh.Family, fitted, held) -> tuple[list[Matched], list[float]]:
@@ -154,7 +153,7 @@ HEADER = ["Set", "Head (splits)", "NLL", "CRPS", "Coverage, %", "Deep Ensembles"
 def rows(data: Path, name: str) -> list[list[str]]:
     """Two rows of the table: the recipe's, and the hand-written head's."""
     fitted, held, test = load(data, name)
-    heads = [head for head, (_, least) in HEADS.items() if len(np.unique(fitted[1])) >= least]
+    heads = [head for head, (_, least) in HEADS.items() if len(np.unique(fitted[1])) >= least][-2:]
     candidates = (calibrated(HEADS[head][0], fitted, held) for head in heads)
     models, losses = zip(*candidates, strict=True)
     best = np.argmin(losses, 0)

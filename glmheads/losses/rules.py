@@ -221,6 +221,8 @@ def _total(objective: Objective, batch: Shape, dtype: np.dtype, arrays: Any) -> 
         return fusion.total(_values(objective, batch, dtype, *arrays), objective.light)
     axis = int(np.argmax(batch))
     cut = tiling.Cut.of(batch[axis], max(_SLICE * batch[axis] // size, 1))
+    # Recent XLA is several times slower on a length that does not split evenly over its threads.
+    cut = cut._replace(stretch=cut.stretch + (-cut.stretch % 16) * (cut.stretch > 256))
 
     def of_slice(parts: list[Array]) -> Array:
         shape = (*batch[:axis], cut.stretch, *batch[axis + 1 :])
