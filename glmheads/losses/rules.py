@@ -230,7 +230,8 @@ def _total(objective: Objective, batch: Shape, dtype: np.dtype, arrays: Any) -> 
         return jnp.moveaxis(values, axis, 0).reshape(cut.stretch, -1)
 
     axes = tuple((axis if x.ndim and x.shape[axis] > 1 else None, None) for x in leaves)
-    return tiling.total(tiling.Tiling(of_slice, axes, cut, tiling.Cut.of(1, 1)), leaves, dtype)
+    slices = tiling.Tiling(of_slice, axes, cut, tiling.Cut.of(1, 1), elementwise=True)
+    return tiling.total(slices, leaves, dtype)
 
 
 def _values(

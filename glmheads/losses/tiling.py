@@ -54,12 +54,16 @@ class Cut(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Tiling:
-    """A function of a list of arrays, which returns one value per cell of a tile."""
+    """A function of a list of arrays, which returns one value per cell of a tile.
+
+    With `elementwise`, it has no matrix product at which XLA would store a tile's gradient.
+    """
 
     function: Callable[[list[Array]], Array]
     axes: tuple[Axes, ...]
     rows: Cut
     columns: Cut
+    elementwise: bool = False
 
     def _places(self, step: Array, axes: Axes) -> list[tuple[int, Cut, Array]]:
         indices = divmod(step, self.columns.tiles)
@@ -144,7 +148,8 @@ def _visit(tiling: Tiling, arrays: list[Array], dtype: Any, moving: tuple[int, .
         return jax.value_and_grad(of_moving)({i: parts[i] for i in moving})
 
     def body(carry: tuple[Array, list[Array]], step: Array) -> tuple[Array, list[Array]]:
-        value, slopes = apart(functools.partial(value_and_slopes, step), step >= 0)
+        visit = functools.partial(value_and_slopes, step)
+        value, slopes = apart(visit, step >= 0) if tiling.elementwise else visit()
         sums = [
             tiling.add(whole, slopes[i].astype(dtype), tiling.axes[i], step)
             for i, whole in zip(moving, carry[1], strict=True)
