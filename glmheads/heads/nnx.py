@@ -204,7 +204,7 @@ def calibrate(
     """Solves the other parameters' biases or a classifier's temperature, in place.
 
     Give it held-out data. If the head's arrays and the features have an ensemble's members on
-    their first axis, it sets the one change of dispersion that suits `head(features).mix()`.
+    their first axis, it sets the one change of dispersion that suits their mixture.
 
     On failure the head is unchanged. The keywords are those of `fit`.
     """
