@@ -81,9 +81,9 @@ class Vectors:
 
     def contains(self, x: Any) -> Any:
         """Tests each vector."""
-        if not self.normalised:
-            return self.elements.contains(x).all(-1)
         x = jnp.asarray(x)
+        if not self.normalised:
+            return row_sum(jnp.where(self.elements.contains(x), 0.0, 1.0))[..., 0] == 0
         # The tolerance is wide enough for probabilities that were computed in bfloat16.
         return (self.elements.contains(row_min(x)) & (abs(row_sum(x) - 1) <= 2**-7))[..., 0]
 

@@ -94,9 +94,10 @@ def expected(name, link, count, seed):
     return family, rows, np.array(values, float), np.array(moves, float)
 
 
-def errors(name, link, dtype, count, seed):
+def errors(name, link, dtype, count, seed, copies=1):
     """Each error over its tolerance: a floor, plus what four roundings of the inputs would do."""
-    family, rows, values, moves = expected(name, link, count, seed)
+    family, *tables = expected(name, link, count, seed)
+    rows, values, moves = (np.tile(table, (copies, 1)) for table in tables)
     names = [one.name for one in family.parameters if one.mode != "fixed"]
     y, *columns = rows.astype(dtype).T
     trials = columns.pop() if family.takes_trials else None
@@ -115,8 +116,9 @@ def errors(name, link, dtype, count, seed):
 
 @pytest.mark.parametrize(("name", "link"), oracle.NLL)
 def test_value_and_gradient_match_mpmath(name, link):
-    for dtype in (np.float32, np.float64):
-        rows, error = errors(name, link, dtype, 30 if name == "tweedie" else 90, seed=0)
+    # The many copies make a batch that a CPU takes by another route, with another logarithm.
+    for dtype, copies in ((np.float32, 1), (np.float64, 1), (np.float32, 281)):
+        rows, error = errors(name, link, dtype, 30 if name == "tweedie" else 90, 0, copies)
         assert (error <= 1).all(), rows[~(error <= 1).all(1)]
 
 

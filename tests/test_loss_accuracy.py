@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import glmheads as gh
+from glmheads.numerics import elementary
 from tests.oracles import losses as oracle
 
 TINY, HUGE = np.finfo(np.float32).tiny, np.finfo(np.float32).max
@@ -183,6 +184,16 @@ def test_every_loss_is_covered():
         oracle.OF_RESIDUAL | oracle.OF_MEAN | oracle.OF_LOGIT | oracle.OF_SCORE | oracle.OF_CLASSES
     )
     assert {*tables, "zero_one"} == set(gh.losses.__all__) - {"linear_cross_entropy"}
+
+
+def test_the_logarithm_of_a_large_array_is_within_one_rounding():
+    near_one = np.arange(0x3F000000, 0x40000000, 101, dtype=np.int32)
+    anywhere = np.arange(0x00800000, 0x7F800000, 10_007, dtype=np.int32)
+    x = np.concatenate([near_one, anywhere]).view(np.float32)
+    np.testing.assert_allclose(elementary.log(x), np.log(np.float64(x)), 2**-23)
+    edges = np.resize(np.float32([0, -0.0, -1, np.inf, -np.inf, np.nan, 1]), 7000)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(elementary.log(edges), np.log(edges))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

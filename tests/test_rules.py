@@ -147,6 +147,26 @@ def test_masks_weights_and_derivatives(subject):
 
 
 @pytest.mark.parametrize("subject", SUBJECTS)
+def test_a_large_batch_is_its_parts(subject):
+    """A CPU takes it by another route, in rows of which the last overlaps."""
+    loss, x, y = subject[0](subject[1])
+    dirty, copies = jax.tree.map(lambda leaf: spoil(leaf, ~KEPT), (x, y)), 1367
+
+    @jax.jit
+    @jax.value_and_grad
+    def mean(x, y, weights, where):
+        return loss(x, y, weights=weights, where=where, reduction="mean")
+
+    def repeated(tree):
+        return jax.tree.map(lambda leaf: np.concatenate([leaf] * copies), tree)
+
+    (value, slopes), found = mean(*dirty, WEIGHTS, WHERE), mean(*repeated((*dirty, WEIGHTS, WHERE)))
+    np.testing.assert_allclose(found[0], value, 1e-5)
+    for large, small in zip(*map(jax.tree.leaves, (found[1], repeated(slopes))), strict=True):
+        np.testing.assert_allclose(copies * large, small, 1e-4, 1e-6)
+
+
+@pytest.mark.parametrize("subject", SUBJECTS)
 def test_types_shapes_and_vmap(subject):
     loss, x, y = subject[0](subject[1])
     half = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.bfloat16), x)

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import glmheads as gh
+from glmheads.numerics import sampling
 
 A = np.array
 CASES = {
@@ -30,6 +31,15 @@ def test_draws_have_the_right_distribution(name):
     points = frozen.ppf(A([1e-4, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 0.9999])[:, None])
     expected, found = frozen.cdf(points), (draws[:, None] <= points[None]).mean(0)
     assert (np.abs(found - expected) <= 4.5 * np.sqrt(expected * (1 - expected) / count)).all()
+
+
+def test_uniform_draws_are_independent():
+    """Neighbours come from one call of the generator."""
+    draws = np.asarray(sampling.uniform(jax.random.key(0), np.zeros(200_001, np.float32)))
+    assert 0 < draws.min() < draws.max() < 1
+    for lag in (1, 2):
+        cells = np.histogram2d(draws[lag::3][:66_000], draws[::3][:66_000], 16, [[0, 1]] * 2)[0]
+        assert stats.chisquare(cells.ravel()).pvalue > 1e-3
 
 
 @pytest.mark.parametrize("classes", [4, 40])

@@ -35,6 +35,12 @@ def log1p_ratio(x):
     return mp.log1p(x) / x
 
 
+def log1p_excess(u):
+    """(log(1 + x) - x) / x^2 at x = (2 u - 1) / 3."""
+    x = (2 * u - 1) / 3
+    return (mp.log1p(x) - x) / x**2
+
+
 def student_large(u):
     """log(Gamma(h + 1/2) / (Gamma(h) sqrt(h))) at h = 1 / (2 u), over u."""
     h = 1 / (2 * u)
@@ -62,8 +68,8 @@ def main():
     text = (
         '"""Chebyshev series on [0, 1], written by `tools/chebyshev_tables.py`."""\n\n# fmt: off\n'
     )
-    functions = stirling, log_factorial, hazard_excess, log1p_ratio, student_large, student_small
-    for function in functions:
+    functions = stirling, log_factorial, hazard_excess, log1p_ratio, log1p_excess
+    for function in (*functions, student_large, student_small):
         body = textwrap.fill(", ".join(map(repr, series(function))) + ",", 96)
         text += f"\n# {function.__doc__}\n{function.__name__.upper()} = (\n"
         text += textwrap.indent(body, "    ") + "\n)\n"

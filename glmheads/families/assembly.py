@@ -12,6 +12,7 @@ import numpy as np
 from glmheads._values import did_you_mean
 from glmheads.arrays import Data, Shape, as_array, check_shape, float_type, stage
 from glmheads.families.prediction import Prediction
+from glmheads.numerics.derivatives import align
 
 if TYPE_CHECKING:
     from glmheads.families.base import Family
@@ -126,8 +127,7 @@ def join(
         if natural and one.name in arrays:
             eta = one.to_eta(eta)
         if one.name in offsets:
-            offset = jnp.asarray(offsets[one.name], dtype)
-            eta += offset.reshape(offset.shape + (1,) * (eta.ndim - offset.ndim))
+            eta += align(jnp.asarray(offsets[one.name], dtype), eta)
         etas[one.name] = jnp.broadcast_to(eta, shape)
         if eta.shape != shape:
             shared[one.name] = eta

@@ -52,7 +52,8 @@ class Family(Value, abc.ABC):
         exact_guess: Whether `guess` is the best constant prediction when there is no offset.
         redundant_intercept: Whether other parameters absorb any shift of the first predictor.
         plain_softmax: Whether its loss is just the softmax cross-entropy, which has a faster form.
-        heavy: Whether its loss stores so many arrays that a large batch is faster in slices.
+        heavy: Whether its density has a long formula.
+        iterates: Whether its density may need a loop, as a series or a distribution function does.
     """
 
     name: str
@@ -67,6 +68,7 @@ class Family(Value, abc.ABC):
     redundant_intercept: bool = False
     plain_softmax: bool = False
     heavy: bool = False
+    iterates: bool = False
 
     def __init__(self, link: LinkChoice = None, **options: Any) -> None:
         first, *others = self.parameters

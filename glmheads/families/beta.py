@@ -10,7 +10,7 @@ from glmheads.families.parameter import Parameter, probability
 from glmheads.families.sample import Guess, Sample
 from glmheads.numerics import sampling
 from glmheads.numerics.derivatives import Sloped, with_slopes
-from glmheads.numerics.elementary import bounded_exp, log1p
+from glmheads.numerics.elementary import bounded_exp, log, log1p
 from glmheads.numerics.incomplete import beta_tails
 from glmheads.numerics.probability import Probability, Tails, logistic
 from glmheads.numerics.saddlepoint import Split
@@ -19,7 +19,7 @@ from glmheads.numerics.saddlepoint import Split
 def _counts(mean: Probability, log_precision: Array, y: Array) -> Split:
     precision, share = (
         bounded_exp(log_precision),
-        Probability(y, 1 - y, jnp.log(y), log1p(-y)),
+        Probability(y, 1 - y, log(y), log1p(-y)),
     )
     a, b = precision * mean.p, precision * mean.q
     logs = log_precision + mean.log_p, log_precision + mean.log_q, log_precision

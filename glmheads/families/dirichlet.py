@@ -9,9 +9,10 @@ from glmheads.families.base import Family
 from glmheads.families.distribution import Params
 from glmheads.families.parameter import Parameter, class_probabilities
 from glmheads.families.sample import Guess, Sample
+from glmheads.losses import routes
 from glmheads.numerics import sampling
 from glmheads.numerics.derivatives import Sloped, with_slopes
-from glmheads.numerics.elementary import bounded_exp, half_deviance
+from glmheads.numerics.elementary import bounded_exp, exp, half_deviance, log
 from glmheads.numerics.fusion import fence
 from glmheads.numerics.saddlepoint import gamma_log_kernel
 from glmheads.numerics.softmax import one_hot
@@ -19,16 +20,16 @@ from glmheads.numerics.stirling import remainder_slope
 
 
 @with_slopes
-def _part(mean: Array, log_mean: Array, log_precision: Array, y: Array) -> Sloped:
+def _part(log_mean: Array, log_precision: Array, y: Array) -> Sloped:
     """The log density at y of a gamma with this mean, and the precision for its rate."""
-    precision, log_y = bounded_exp(log_precision), jnp.log(y)
+    precision, mean, log_y = bounded_exp(log_precision), exp(log_mean), log(y)
     a, log_a = precision * mean, log_precision + log_mean
     gap, log_ratio = precision * (y - mean), log_y - log_mean
 
     def slopes() -> tuple[Array | None, ...]:
         deviance, rest = half_deviance(a, gap, log_ratio), 0.5 - remainder_slope(a, log_a)
         pull = jnp.where(gap < 2 * a, gap - deviance, a * log_ratio)
-        return None, pull + rest, rest - deviance, -(gap + 1) / y
+        return pull + rest, rest - deviance, -(gap + 1) / y
 
     return gamma_log_kernel(a, log_a, gap, log_ratio) - log_y, slopes
 
@@ -47,7 +48,7 @@ class Dirichlet(Family):
     def log_density(self, p: Params, y: Array) -> Array:
         # Independent gamma densities at precision * y, over that of their total.
         log_precision, zero = p["precision"].log, self.blank(p)
-        parts = _part(p["mean"].value, p["mean"].log, log_precision[..., None], y)
+        parts = routes.cellwise(_part, "heavy", p["mean"].log, log_precision[..., None], y)
         total = gamma_log_kernel(bounded_exp(log_precision), log_precision, zero, zero)
         return fence(parts).sum(-1) - total
 

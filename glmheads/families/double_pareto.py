@@ -6,7 +6,7 @@ from jax import Array
 from glmheads.families.distribution import Params
 from glmheads.families.location_scale import Symmetric
 from glmheads.families.parameter import Parameter
-from glmheads.numerics.elementary import LOG_2, bounded_exp, expm1, magnitude
+from glmheads.numerics.elementary import LOG_2, bounded_exp, expm1, log1p, magnitude
 
 
 class DoublePareto(Symmetric):
@@ -16,10 +16,10 @@ class DoublePareto(Symmetric):
     parameters = (*Symmetric.parameters, Parameter("tail", start=3.0, limits=(0.5, 30.0)))
 
     def standard_log_density(self, p: Params, z: Array) -> Array:
-        return p["tail"].log - LOG_2 - (bounded_exp(p["tail"].log) + 1) * jnp.log1p(magnitude(z))
+        return p["tail"].log - LOG_2 - (bounded_exp(p["tail"].log) + 1) * log1p(magnitude(z))
 
     def log_outer(self, p: Params, z: Array) -> Array:
-        return -LOG_2 - p["tail"].value * jnp.log1p(z)
+        return -LOG_2 - p["tail"].value * log1p(z)
 
     def outer_quantile(self, p: Params, log_outer: Array) -> Array:
         return expm1(-(log_outer + LOG_2) / p["tail"].value)

@@ -11,7 +11,7 @@ from glmheads.families.sample import Guess, Sample
 from glmheads.links import Power
 from glmheads.losses.deviance import gamma_half_deviance
 from glmheads.numerics import sampling
-from glmheads.numerics.elementary import LOG_2PI, bounded_exp, exp, expm1
+from glmheads.numerics.elementary import LOG_2PI, bounded_exp, exp, expm1, log
 from glmheads.numerics.incomplete import gamma_tails
 from glmheads.numerics.probability import Tails, hazard_tails
 from glmheads.numerics.stirling import remainder
@@ -31,7 +31,7 @@ class Gamma(Family):
             return -y * exp(-p["mean"].log) - p["mean"].log
         log_shape = -p["dispersion"].log
         shape = bounded_exp(log_shape)
-        normaliser = remainder(shape, log_shape) + (LOG_2PI - log_shape) / 2 + jnp.log(y)
+        normaliser = remainder(shape, log_shape) + (LOG_2PI - log_shape) / 2 + log(y)
         return -shape * gamma_half_deviance(p["mean"], y) - normaliser
 
     def log_tails(self, p: Params, y: Array) -> Tails:

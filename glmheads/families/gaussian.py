@@ -1,6 +1,5 @@
 """The Gaussian family."""
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -8,6 +7,7 @@ from glmheads.families.distribution import Params, normal_score
 from glmheads.families.location_scale import LocationScale
 from glmheads.families.sample import Guess, Sample
 from glmheads.links import Identity
+from glmheads.numerics import sampling
 from glmheads.numerics.normal import log_ndtr, log_normal_density
 from glmheads.numerics.probability import Tails
 
@@ -33,7 +33,7 @@ class Gaussian(LocationScale):
 
     def sample(self, p: Params, key: Array) -> Array:
         loc = p["loc"].value
-        return loc + p["scale"].value * jax.random.normal(key, loc.shape, loc.dtype)
+        return loc + p["scale"].value * sampling.normal(key, loc)
 
     def dispersion(self, p: Params) -> Array:
         return p["scale"].value ** 2

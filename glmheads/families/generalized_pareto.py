@@ -11,8 +11,7 @@ from glmheads.families.location_scale import standardise
 from glmheads.families.parameter import Parameter
 from glmheads.families.sample import Guess, Sample
 from glmheads.numerics.derivatives import Sloped, with_slopes
-from glmheads.numerics.elementary import bounded_exp, expm1, log1mexp, log1p, log1p_lag
-from glmheads.numerics.fusion import reciprocal
+from glmheads.numerics.elementary import bounded_exp, divide, expm1, log1mexp, log1p, log1p_lag
 from glmheads.numerics.probability import Tails
 
 
@@ -23,7 +22,7 @@ def _hazard(z: Array, log_shape: Array) -> Sloped:
     growth, faint = log1p(x), x < jnp.finfo(z.dtype).eps
 
     def slopes() -> tuple[Array, Array]:
-        rest = reciprocal(1 + x)
+        rest = divide(1, 1 + x)
         lag = log1p_lag(jnp.where(x > 1, 1 - rest, x * rest), growth)
         return rest, -jnp.where(faint, x * z / 2, lag * inverse)
 

@@ -12,7 +12,7 @@ from glmheads.families.parameter import Parameter
 from glmheads.families.sample import Guess, Sample
 from glmheads.numerics import sampling
 from glmheads.numerics.derivatives import branch
-from glmheads.numerics.elementary import asinh, bounded_exp, expm1, log1mexp, log_add
+from glmheads.numerics.elementary import asinh, bounded_exp, expm1, log, log1mexp, log_add
 from glmheads.numerics.intervals import narrow_limit, three_point_rule
 from glmheads.numerics.normal import hazard_excess, log_ndtr, log_normal_density, normal_hazard
 from glmheads.numerics.probability import Tails, logistic, smaller_first
@@ -53,12 +53,12 @@ class InverseGaussian(Family):
 
     def _standardised(self, p: Params, y: Array) -> tuple[Array, Array]:
         """The signed root of the scaled deviance, and log(1 / sqrt(dispersion * y))."""
-        log_precision = -(p["dispersion"].log + jnp.log(y)) / 2
+        log_precision = -(p["dispersion"].log + log(y)) / 2
         return expm1(p["mean"].log_ratio(y)) * bounded_exp(log_precision), log_precision
 
     def log_density(self, p: Params, y: Array) -> Array:
         z, log_precision = self._standardised(p, y)
-        return log_normal_density(z) + log_precision - jnp.log(y)
+        return log_normal_density(z) + log_precision - log(y)
 
     def log_tails(self, p: Params, y: Array) -> Tails:
         z, log_precision = self._standardised(p, y)
@@ -79,7 +79,7 @@ class InverseGaussian(Family):
     def sample(self, p: Params, key: Array) -> Array:
         # Michael, Schucany and Haas (1976): a chi-square has two roots, either side of the mean.
         (first, second), log_mean = jax.random.split(key), p["mean"].log
-        z = jax.random.normal(first, log_mean.shape, log_mean.dtype)
+        z = sampling.normal(first, log_mean)
         spread = 2 * asinh(jnp.abs(z) * jnp.exp((p["dispersion"].log + log_mean) / 2) / 2)
         larger = sampling.uniform_tails(second, z)[0] < logistic(-spread).log_p
         return jnp.exp(log_mean + jnp.where(larger, spread, -spread))

@@ -15,6 +15,7 @@ from glmheads.families.distribution import Params, log_likelihood, number_line
 from glmheads.families.prediction import Prediction, link_up
 from glmheads.losses import rules
 from glmheads.losses.catalogue import class_batch
+from glmheads.losses.routes import Effort
 
 if TYPE_CHECKING:
     from glmheads.families.base import Family
@@ -48,8 +49,14 @@ class Likelihood(rules.Objective):
     formula: Formula = _negative_log_likelihood
 
     @property
-    def heavy(self) -> bool:
-        return self.family.heavy or self.formula is not _negative_log_likelihood
+    def effort(self) -> Effort:
+        return "heavy" if self.family.heavy else "medium"
+
+    def iterates(self, targets: Any) -> bool:
+        uses_tails = (
+            isinstance(targets[0], Censored) or self.formula is not _negative_log_likelihood
+        )
+        return uses_tails or self.family.iterates
 
     def values(self, inputs: Any, targets: Any) -> Array:
         y, trials = targets

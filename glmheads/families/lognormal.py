@@ -1,6 +1,5 @@
 """The lognormal family."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,7 +10,8 @@ from glmheads.families.distribution import Params, normal_score
 from glmheads.families.location_scale import standardise
 from glmheads.families.parameter import Parameter
 from glmheads.families.sample import Guess, Sample
-from glmheads.numerics.elementary import expm1
+from glmheads.numerics import sampling
+from glmheads.numerics.elementary import expm1, log
 from glmheads.numerics.normal import log_ndtr, log_normal_density
 from glmheads.numerics.probability import Tails
 
@@ -26,7 +26,7 @@ class LogNormal(Family):
 
     def log_density(self, p: Params, y: Array) -> Array:
         z = standardise(p["median"].log_ratio(y), p)
-        return log_normal_density(z) - p["scale"].log - jnp.log(y)
+        return log_normal_density(z) - p["scale"].log - log(y)
 
     def log_tails(self, p: Params, y: Array) -> Tails:
         z = standardise(p["median"].log_ratio(y), p)
@@ -46,9 +46,7 @@ class LogNormal(Family):
 
     def sample(self, p: Params, key: Array) -> Array:
         centre = p["median"].log
-        return jnp.exp(
-            centre + p["scale"].value * jax.random.normal(key, centre.shape, centre.dtype)
-        )
+        return jnp.exp(centre + p["scale"].value * sampling.normal(key, centre))
 
     def dispersion(self, p: Params) -> Array:
         return p["scale"].value ** 2

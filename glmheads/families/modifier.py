@@ -36,7 +36,7 @@ class Modifier(Family):
             raise ValueError(
                 f"{type(self).__name__} adds a parameter `{repeated}`, but {base.name} has one."
             )
-        kept = ("support", "targets", "atom", "takes_trials", "redundant_intercept")
+        kept = ("support", "targets", "atom", "takes_trials", "redundant_intercept", "iterates")
         inherited = {key: getattr(base, key) for key in kept}
         self._set(base=base, name=name, parameters=tuple(parameters), **(inherited | attributes))
 

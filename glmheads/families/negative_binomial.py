@@ -46,8 +46,9 @@ class NegativeBinomial(Family):
         if p["dispersion"].fixed != 1:
             return super().quantile(p, level)
         # At an exact tie, rounding may put the quotient just past a whole number.
-        below = jnp.maximum(_failures(p, level[1]) - 1, 0)
-        return jnp.where(reaches(self.log_tails(p, below), level), below, _failures(p, level[1]))
+        count = _failures(p, level[1])
+        below = jnp.maximum(count - 1, 0)
+        return jnp.where(reaches(self.log_tails(p, below), level), below, count)
 
     def mean(self, p: Params) -> Array:
         return p["mean"].value

@@ -14,8 +14,9 @@ from glmheads.families.base import Family, LinkChoice
 from glmheads.families.distribution import Params
 from glmheads.families.parameter import Parameter, probability, real
 from glmheads.families.sample import Guess, Sample
+from glmheads.numerics import sampling
 from glmheads.numerics.elementary import exp, log
-from glmheads.numerics.fusion import row_sum
+from glmheads.numerics.fusion import row_sum, store_gradient
 from glmheads.numerics.intervals import log_interval, three_point_rule
 from glmheads.numerics.probability import Tails, hazard_tails
 from glmheads.numerics.roots import reaches
@@ -69,7 +70,7 @@ class Ordinal(Family):
         lower, upper = self._threshold(p, y - 1), self._threshold(p, y)
         before, through = (self.cumulative.probability(x).tails for x in (lower, upper))
         # The gap's own predictor keeps digits that a difference of cutpoints would lose.
-        log_gap = pick(p["cutpoints"].eta, jnp.where(first, -1, y))
+        log_gap = store_gradient(pick(p["cutpoints"].eta, jnp.where(first, -1, y)))
         if self.cumulative == links.Logit():
             middle = before[1] + through[0] + hazard_tails(log_gap)[0]
         else:
@@ -99,6 +100,12 @@ class Ordinal(Family):
         tails = self.cumulative.probability(self._thresholds(p)).tails
         short = ~reaches(tails, (level[0][..., None], level[1][..., None]))
         return short.sum(-1).astype(level[0].dtype)
+
+    def sample(self, p: Params, key: Array) -> Array:
+        thresholds = self._thresholds(p)
+        noise = self.cumulative(sampling.uniform(key, self.blank(p)))[..., None]
+        passed = jnp.where(jnp.isnan(thresholds), jnp.nan, thresholds < noise)
+        return lax.stop_gradient(row_sum(passed.astype(noise.dtype))[..., 0])
 
     def _log_masses(self, p: Params) -> tuple[Array, Array]:
         """Every label, and its log-probability, on a new first axis."""

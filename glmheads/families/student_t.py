@@ -16,6 +16,7 @@ from glmheads.numerics.elementary import (
     LOG_2PI,
     asinh,
     cap_exponent,
+    exp,
     log1p_lag,
     log1p_square,
     over_1p_square,
@@ -29,7 +30,7 @@ from glmheads.numerics.stirling import student_normaliser
 
 @with_slopes
 def _standard_loss(z: Array, log_df: Array) -> Sloped:
-    df, shrink = jnp.exp(log_df), jnp.exp(-log_df / 2)
+    df, shrink = exp(log_df), exp(-log_df / 2)
     x = z * shrink
     growth = log1p_square(x)
     normaliser, its_slope = student_normaliser(df, log_df, shrink * shrink)
@@ -81,7 +82,7 @@ class StudentT(LocationScale):
 
     def sample(self, p: Params, key: Array) -> Array:
         (first, second), half = jax.random.split(key), p["df"].value / 2
-        z = jax.random.normal(first, half.shape, half.dtype)
+        z = sampling.normal(first, half)
         return p["loc"].value + p["scale"].value * z * jnp.exp(
             -sampling.log_unit_gamma(second, half) / 2
         )

@@ -56,6 +56,7 @@ class Truncated(Modifier):
             f"truncated_{base.name}",
             base.parameters,
             support=kept,
+            iterates=True,
             targets=base.targets and dataclasses.replace(kept, step=0),
             atom=base.atom and kept.low == support.low,
         )

@@ -16,7 +16,7 @@ from glmheads.families.sample import Guess, Sample
 from glmheads.losses.deviance import tweedie_half_deviance
 from glmheads.numerics import sampling, tweedie
 from glmheads.numerics.derivatives import branch
-from glmheads.numerics.elementary import cap_exponent, exp, log_add
+from glmheads.numerics.elementary import cap_exponent, exp, log, log_add
 from glmheads.numerics.probability import Tails, hazard_tails, tails_from
 
 _POWERS = Domain(1, 2)
@@ -30,7 +30,7 @@ class Tweedie(Family):
     """
 
     name = "tweedie"
-    heavy = True
+    heavy = iterates = True
     support = NON_NEGATIVE
     atom = True
     parameters = (
@@ -68,7 +68,7 @@ class Tweedie(Family):
     def log_density(self, p: Params, y: Array) -> Array:
         def normaliser(p: Params, y: Array) -> Array:
             # A centre of NaN ends the series at once for the targets that do not need it.
-            log_y = jnp.where(y > 0, jnp.log(y), jnp.nan)
+            log_y = jnp.where(y > 0, log(y), jnp.nan)
             return tweedie.log_normaliser(self._log_rate(p, log_y), self._log_alpha(p)) - log_y
 
         power = p["power"].probability
@@ -79,7 +79,7 @@ class Tweedie(Family):
         def positive(p: Params, y: Array) -> Tails:
             t, log_rate = p["mean"].log_ratio(y), self._log_rate(p, p["mean"].log)
             upper = (t > 0) | (log_rate < 0)
-            centre = self._log_rate(p, jnp.where(y > 0, jnp.log(y), jnp.nan))
+            centre = self._log_rate(p, jnp.where(y > 0, log(y), jnp.nan))
             tail = tweedie.log_tail(upper.astype(y.dtype), centre, self._log_alpha(p), t)
             return tails_from(
                 upper, jnp.minimum(jnp.where(upper, tail, log_add(tail, -exp(log_rate))), 0)

@@ -9,7 +9,7 @@ from glmheads.families.base import Family
 from glmheads.families.distribution import Params
 from glmheads.families.parameter import Parameter
 from glmheads.families.sample import Guess, Sample
-from glmheads.numerics.elementary import bounded_exp, exp_excess, expm1
+from glmheads.numerics.elementary import bounded_exp, exp_excess, expm1, log
 from glmheads.numerics.probability import Tails, hazard_tails
 from glmheads.numerics.stirling import log_factorial
 
@@ -25,7 +25,7 @@ class Weibull(Family):
         return bounded_exp(p["shape"].log) * p["scale"].log_ratio(y)
 
     def log_density(self, p: Params, y: Array) -> Array:
-        return p["shape"].log - 1 - exp_excess(self._log_hazard(p, y)) - jnp.log(y)
+        return p["shape"].log - 1 - exp_excess(self._log_hazard(p, y)) - log(y)
 
     def log_tails(self, p: Params, y: Array) -> Tails:
         return hazard_tails(self._log_hazard(p, y))

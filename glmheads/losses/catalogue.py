@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 
 from glmheads.arrays import Data, Shape, as_array, check_range, check_shape, float_type
-from glmheads.domains import PROBABILITIES, REAL, SIGNS, Domain, Vectors, labels
+from glmheads.domains import PROBABILITIES, REAL, Domain, Vectors, labels
+from glmheads.losses.routes import Effort
 from glmheads.losses.rules import Objective, Rules, score
 from glmheads.numerics.softmax import one_hot
 
@@ -22,12 +23,8 @@ class _Loss(Objective):
     kernel: Kernel
     support: Domain | Vectors
     static: tuple[Any, ...]
-    heavy: bool = False
+    effort: Effort = "medium"
     ranges: tuple[Domain, ...] = ()
-
-    @property
-    def light(self) -> bool:
-        return self.support in (REAL, SIGNS)
 
     def values(self, inputs: Any, targets: Any) -> Array:
         predictions, options = inputs
@@ -66,6 +63,8 @@ def elementwise(
     rules: Rules,
     support: Domain = REAL,
     static: tuple[Any, ...] = (),
+    effort: Effort = "medium",
+    /,
     **options: tuple[Data, Domain],
 ) -> Array:
     """Scores one prediction per target, as `kernel(predictions, targets, *static, *options)`.
@@ -75,7 +74,7 @@ def elementwise(
     predictions, targets = as_array(predictions, "predictions"), as_array(targets, "targets")
     batch = np.shape(targets) or np.shape(predictions)
     check_shape("predictions", np.shape(predictions), batch, "the targets")
-    return _run(_Loss(kernel, support, static), predictions, targets, batch, options, rules)
+    return _run(_Loss(kernel, support, static, effort), predictions, targets, batch, options, rules)
 
 
 def class_batch(scores: Shape, targets: Shape) -> Shape:
@@ -102,14 +101,15 @@ def by_class(
     targets: Data,
     rules: Rules,
     static: tuple[Any, ...] = (),
-    heavy: bool = False,
+    effort: Effort = "medium",
+    /,
     **options: tuple[Data, Domain],
 ) -> Array:
     """Scores one vector of class scores per target, which is a label or probabilities."""
     predictions, targets = as_array(predictions, "predictions"), as_array(targets, "targets")
     batch = class_batch(np.shape(predictions), np.shape(targets))
     support = labels(predictions.shape[-1]) if np.shape(targets) == batch else PROBABILITIES
-    return _run(_Loss(kernel, support, static, heavy), predictions, targets, batch, options, rules)
+    return _run(_Loss(kernel, support, static, effort), predictions, targets, batch, options, rules)
 
 
 def as_probabilities(targets: Array, scores: Array) -> Array:

@@ -71,7 +71,7 @@ def categorical_cross_entropy(
     if isinstance(label_smoothing, float | int) and label_smoothing == 0:
         return by_class(softmax_cross_entropy, predictions, targets, rules)
     options = {"label_smoothing": (label_smoothing, CLOSED_UNIT)}
-    return by_class(smoothed_cross_entropy, predictions, targets, rules, (), False, **options)
+    return by_class(smoothed_cross_entropy, predictions, targets, rules, **options)
 
 
 def _focal_term(y: Array, log_q: Array, log_rest: Array, gamma: Array) -> Array:
@@ -116,7 +116,7 @@ def binary_focal(
     options = {"gamma": (gamma, NON_NEGATIVE)}
     if alpha is not None:
         options["alpha"] = (alpha, CLOSED_UNIT)
-    return elementwise(_binary_focal, predictions, targets, rules, CLOSED_UNIT, (), **options)
+    return elementwise(_binary_focal, predictions, targets, rules, CLOSED_UNIT, **options)
 
 
 def _hinge(s: Array, y: Array) -> Array:
@@ -125,7 +125,7 @@ def _hinge(s: Array, y: Array) -> Array:
 
 def hinge(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:
     """max(0, 1 - y s), for y = -1 or +1. It estimates the likelier class, not a probability."""
-    return elementwise(_hinge, predictions, targets, rules, SIGNS)
+    return elementwise(_hinge, predictions, targets, rules, SIGNS, (), "light")
 
 
 def _squared_hinge(s: Array, y: Array) -> Array:
@@ -134,7 +134,7 @@ def _squared_hinge(s: Array, y: Array) -> Array:
 
 def squared_hinge(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:
     """max(0, 1 - y s)^2, for y = -1 or +1."""
-    return elementwise(_squared_hinge, predictions, targets, rules, SIGNS)
+    return elementwise(_squared_hinge, predictions, targets, rules, SIGNS, (), "light")
 
 
 def _expected(s: Array, y: Array, of_label: Kernel) -> Array:

@@ -6,8 +6,10 @@ from jax.scipy.special import digamma, gammaln
 
 from glmheads.links import Linked
 from glmheads.losses.deviance import allow_zero_mean
+from glmheads.losses.routes import cellwise
 from glmheads.numerics.derivatives import Sloped, differentiate_as, with_slopes
-from glmheads.numerics.elementary import LOG_2PI, cap_exponent, half_deviance, log_count, times
+from glmheads.numerics.elementary import LOG_2PI, cap_exponent, exp, half_deviance, log_count, times
+from glmheads.numerics.fusion import fence, row_sum, stored
 from glmheads.numerics.probability import Probability, logistic
 from glmheads.numerics.saddlepoint import split
 from glmheads.numerics.softmax import log_softmax, softmax_cross_entropy
@@ -18,7 +20,7 @@ from glmheads.numerics.stirling import poisson_normaliser
 def _negative_binomial(log_mean: Array, log_dispersion: Array, y: Array) -> Sloped:
     """The binomial form with y successes and 1 / dispersion failures."""
     share = logistic(log_mean + log_dispersion)
-    counts = split(y, jnp.exp(-log_dispersion), log_count(y), -log_dispersion, share)
+    counts = split(y, exp(-log_dispersion), log_count(y), -log_dispersion, share)
     of_y, of_size = counts.deviances()
     width = (LOG_2PI + counts.log_a + (counts.log_n - counts.log_b)) / 2
     value = of_y + of_size + jnp.where(y == 0, 0, counts.remainders() + width)
@@ -69,12 +71,17 @@ def binomial_loss(success: Probability, y: Array, trials: Array) -> Array:
     return _binomial(*success, y, trials - y)
 
 
+def _class_loss(count: Array, log_p: Array, total: Array, log_total: Array) -> Array:
+    """The Poisson loss of one class's count, at its share of the total."""
+    log_ratio = log_total - log_count(count) + log_p
+    return half_deviance(count, total * exp(log_p) - count, log_ratio) + poisson_normaliser(count)
+
+
 def multinomial_loss(logits: Array, y: Array) -> Array:
     """The negative log-likelihood of a vector of counts, given their total."""
     log_p, counts = log_softmax(lax.stop_gradient(logits)), lax.stop_gradient(y)
-    total = counts.sum(-1, keepdims=True)
-    log_ratio = log_count(total) - log_count(counts) + log_p
-    deviance = half_deviance(counts, total * jnp.exp(log_p) - counts, log_ratio).sum(-1)
-    normaliser = poisson_normaliser(counts).sum(-1) - poisson_normaliser(total[..., 0])
+    total = row_sum(counts)
+    parts = cellwise(_class_loss, "medium", counts, log_p, total, stored(log_count(total)))
+    value = fence(parts).sum(-1) - poisson_normaliser(total[..., 0])
     plain = softmax_cross_entropy(logits, y) + gammaln(y + 1).sum(-1) - gammaln(y.sum(-1) + 1)
-    return differentiate_as(deviance + normaliser, plain)
+    return differentiate_as(value, plain)

@@ -16,7 +16,14 @@ from glmheads.links import Link, Linked, Softmax, get_link
 from glmheads.losses.catalogue import Kernel, elementwise
 from glmheads.losses.rules import Rules
 from glmheads.numerics.derivatives import Sloped, branch, with_slopes
-from glmheads.numerics.elementary import exp, exp_excess, exp_remainder, half_deviance, log_count
+from glmheads.numerics.elementary import (
+    exp,
+    exp_excess,
+    exp_remainder,
+    half_deviance,
+    log,
+    log_count,
+)
 
 
 def allow_zero_mean(mean: Linked, y: Array, loss: Callable[..., Array], *rest: Any) -> Array:
@@ -51,7 +58,7 @@ def tweedie_half_deviance(
     """Half the Tweedie deviance over the dispersion, for a = 2 - power and b = 1 - power."""
 
     def positive(mean: Linked, y: Array, a: Array, b: Array, log_dispersion: Array) -> Array:
-        log_y, t = jnp.log(y), -mean.log_ratio(y)
+        log_y, t = log(y), -mean.log_ratio(y)
         size = exp(a * log_y - log_dispersion)
         of_a = _box_cox_excess(a, t, size, exp(a * mean.log - log_dispersion))
         return of_a - _box_cox_excess(b, t, size, exp(log_y + b * mean.log - log_dispersion))

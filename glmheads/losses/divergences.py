@@ -29,8 +29,7 @@ from glmheads.numerics.elementary import (
     magnitude,
     times,
 )
-from glmheads.numerics.fusion import row_sum
-from glmheads.numerics.softmax import log_softmax, log_sum, softmax_cross_entropy, softmax_with_log
+from glmheads.numerics.softmax import log_softmax, log_sum, softmax_cross_entropy
 
 
 class _Pair(NamedTuple):
@@ -52,7 +51,7 @@ def _of_pair(s: Array, y: Array, divergence: Kernel, *options: Array) -> Array:
 def _divergence(
     kernel: Kernel, predictions: Data, targets: Data, rules: Rules, **options: tuple[Data, Domain]
 ) -> Array:
-    return by_class(_of_pair, predictions, targets, rules, (kernel,), True, **options)
+    return by_class(_of_pair, predictions, targets, rules, (kernel,), "heavy", **options)
 
 
 def _root(x: Array, degree: Array | float) -> Array:
@@ -61,14 +60,14 @@ def _root(x: Array, degree: Array | float) -> Array:
     return branch(x == 0, lambda x, _: 0 * x, lambda x, d: x ** (1 / d), x, degree)
 
 
-def _kl(s: Array, y: Array) -> Array:
-    cross_entropy = softmax_cross_entropy(s, y)
-    if y.ndim < s.ndim:
-        return cross_entropy
-    p, (q, log_q) = lax.stop_gradient(y), softmax_with_log(lax.stop_gradient(s))
+def _kl_term(p: Array, q: Array, log_q: Array) -> Array:
     t = log_q - log_count(p)
-    terms = jnp.where((jnp.abs(t) < 1) & (p > 0), p * t * t * exp_remainder(t), q - p - times(p, t))
-    return differentiate_as(row_sum(terms)[..., 0], cross_entropy + (y * log_count(y)).sum(-1))
+    return jnp.where((jnp.abs(t) < 1) & (p > 0), p * t * t * exp_remainder(t), q - p - times(p, t))
+
+
+def _kl(s: Array, y: Array) -> Array:
+    value = softmax_cross_entropy(s, y, _kl_term)
+    return value if y.ndim < s.ndim else differentiate_as(value, value + (y * log_count(y)).sum(-1))
 
 
 def kl_divergence(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:

@@ -10,10 +10,11 @@ from jax import Array
 from glmheads.arrays import Data
 from glmheads.domains import CLOSED_UNIT, NON_NEGATIVE, POSITIVE, REAL, Domain
 from glmheads.losses.catalogue import Kernel, elementwise
+from glmheads.losses.routes import Effort
 from glmheads.losses.rules import Rules
 from glmheads.numerics import elementary
 from glmheads.numerics.derivatives import Sloped, branch, with_slopes
-from glmheads.numerics.elementary import divide, half_deviance, log1p_square, magnitude
+from glmheads.numerics.elementary import divide, half_deviance, log1p, log1p_square, magnitude
 
 _UP_TO_INFINITY = Domain(0, math.inf, "(]")
 
@@ -25,7 +26,9 @@ def _of_residual(predictions: Array, targets: Array, rho: Kernel, *options: Arra
 def _residual_loss(
     rho: Kernel, predictions: Data, targets: Data, rules: Rules, **options: tuple[Data, Domain]
 ) -> Array:
-    return elementwise(_of_residual, predictions, targets, rules, REAL, (rho,), **options)
+    light = rho in (jnp.square, magnitude, huber_rho, pinball_rho, _excess, _squared_excess)
+    effort: Effort = "light" if light else "medium"
+    return elementwise(_of_residual, predictions, targets, rules, REAL, (rho,), effort, **options)
 
 
 def squared_error(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:
@@ -106,7 +109,7 @@ def huberized_epsilon_insensitive(
 
 
 def _logarithmic(r: Array, scale: Array) -> Array:
-    return jnp.log1p(divide(magnitude(r), scale))
+    return log1p(divide(magnitude(r), scale))
 
 
 def logarithmic(
@@ -147,7 +150,7 @@ def student_t(
 @with_slopes
 def _fair(r: Array, scale: Array) -> Sloped:
     a = jnp.abs(r) / scale
-    value = half_deviance(scale * scale, scale * jnp.abs(r), jnp.log1p(a))
+    value = half_deviance(scale * scale, scale * jnp.abs(r), log1p(a))
     slope = r / (1 + a)
     return value, lambda: (slope, (2 * value - r * slope) / scale)
 

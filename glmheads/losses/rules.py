@@ -12,14 +12,12 @@ from jax import Array
 
 from glmheads.arrays import Data, Shape, as_array, check_shape, is_traced, stage, to_host
 from glmheads.domains import NON_NEGATIVE
-from glmheads.losses import tiling
+from glmheads.losses import routes
 from glmheads.numerics import fusion
 from glmheads.numerics.derivatives import align, gate
 from glmheads.numerics.sharding import auto_sharded
 
 Reduction = Literal["none", "sum", "mean"]
-
-_SLICE = 2**18
 
 
 class Rules(TypedDict, total=False):
@@ -41,13 +39,12 @@ class Objective(abc.ABC):
     """A per-example loss and the targets that it accepts. It hashes, so `jit` can key on it."""
 
     @property
-    def light(self) -> bool:
-        """Whether it takes only a few operations per example."""
-        return False
+    def effort(self) -> routes.Effort:
+        """How long its formula is, which decides how a CPU goes through a batch."""
+        return "medium"
 
-    @property
-    def heavy(self) -> bool:
-        """Whether it stores so many arrays that a large batch is faster in slices."""
+    def iterates(self, targets: Any) -> bool:
+        """Whether its formula may hold a loop, between whose steps many arrays are stored."""
         return False
 
     @abc.abstractmethod
@@ -179,10 +176,10 @@ def _scale_slope(x: Array, factor: Array) -> Array:
 
 def _scale_slope_jvp(primals: Any, tangents: Any) -> tuple[Array, Any]:
     step = tangents[0]
-    # A learned parameter's gradient is a sum over the batch, which needs a fence as the loss does.
-    return _scale_slope(*primals), fusion.fence(step) * primals[1] if isinstance(
-        step, Array
-    ) else step
+    if isinstance(step, Array):
+        # A learned parameter's gradient is a sum too, and needs a fence as the loss does.
+        step = fusion.fence(step) * primals[1]
+    return _scale_slope(*primals), step
 
 
 _scale_slope.defjvp(_scale_slope_jvp, symbolic_zeros=True)
@@ -201,37 +198,29 @@ def reduced(
 ) -> Array:
     """The arithmetic of `score`, for arrays that are already checked."""
 
-    def compute(*arrays: Any) -> Array:
+    def compute(inputs: Any, targets: Any, weights: Any, where: Any) -> Array:
+        inputs, targets, weights = jax.tree.map(
+            lambda x: x.astype(dtype), (inputs, targets, weights)
+        )
+        if weights is not None or where is not None:
+            # Some routes give a masked example a slope of 0, which a step of NaN would still spoil.
+            own = functools.partial(gate, selected_by(weights, where, batch))
+            inputs, targets = jax.tree.map(
+                lambda x: own(x) if x.shape[: len(batch)] == batch else x, (inputs, targets)
+            )
+        leaves, structure = jax.tree.flatten((inputs, targets, weights, where))
+
+        def losses(shape: Shape, parts: list[Array]) -> Array:
+            return _values(objective, shape, dtype, *jax.tree.unflatten(structure, parts))
+
         if reduction == "none":
-            return _values(objective, batch, dtype, *arrays)
-        total = _total(objective, batch, dtype, arrays)
-        if reduction == "sum":
-            return total
-        return average(total, total_weight(arrays[2], arrays[3], batch, dtype))
+            return routes.each(losses, batch, leaves, objective.effort)
+        weight = total_weight(weights, where, batch, dtype) if reduction == "mean" else 1
+        iterates, divisor = objective.iterates(targets), _divisor(weight).astype(dtype)
+        return routes.total(losses, batch, leaves, objective.effort, iterates, divisor)
 
     arrays = inputs, targets, weights, where
     return auto_sharded(compute, arrays, arrays, len(batch) * (reduction == "none"))
-
-
-def _total(objective: Objective, batch: Shape, dtype: np.dtype, arrays: Any) -> Array:
-    """The summed loss. On a CPU a large batch goes in slices, whose scratch stays in cache."""
-    leaves, structure = jax.tree.flatten(arrays)
-    size = max([math.prod(batch), *(x.size for x in leaves)])
-    if not objective.heavy or size <= 4 * _SLICE or not batch or not fusion.one_cpu():
-        return fusion.total(_values(objective, batch, dtype, *arrays), objective.light)
-    axis = int(np.argmax(batch))
-    cut = tiling.Cut.of(batch[axis], max(_SLICE * batch[axis] // size, 1))
-    # Recent XLA is several times slower on a length that does not split evenly over its threads.
-    cut = cut._replace(stretch=cut.stretch + (-cut.stretch % 16) * (cut.stretch > 256))
-
-    def of_slice(parts: list[Array]) -> Array:
-        shape = (*batch[:axis], cut.stretch, *batch[axis + 1 :])
-        values = _values(objective, shape, dtype, *jax.tree.unflatten(structure, parts))
-        return jnp.moveaxis(values, axis, 0).reshape(cut.stretch, -1)
-
-    axes = tuple((axis if x.ndim and x.shape[axis] > 1 else None, None) for x in leaves)
-    slices = tiling.Tiling(of_slice, axes, cut, tiling.Cut.of(1, 1), elementwise=True)
-    return tiling.total(slices, leaves, dtype)
 
 
 def _values(
@@ -275,4 +264,8 @@ def total_weight(weights: Any, where: Any, batch: Shape, dtype: np.dtype) -> Arr
 
 def average(total: Array, weight: Array | float) -> Array:
     """total / weight, which is 0 when nothing was selected."""
-    return total / jnp.where(weight == 0, 1, weight)
+    return total / _divisor(weight)
+
+
+def _divisor(weight: Array | float) -> Array:
+    return jnp.where(weight == 0, 1, weight)

@@ -34,7 +34,9 @@ class Cut(NamedTuple):
         """Cuts an axis into equal tiles of at most about `most`."""
         runs = math.gcd(size, jax.device_count()) if most < size else 1
         length = size // runs
-        return cls(runs, length, math.ceil(length / math.ceil(length / max(most // runs, 1))))
+        stretch = math.ceil(length / math.ceil(length / max(most // runs, 1)))
+        # On CPU, a length that does not split evenly over the threads is several times slower.
+        return cls(runs, length, min(stretch + (-stretch % 16) * (stretch > 256), length))
 
     @property
     def tiles(self) -> int:

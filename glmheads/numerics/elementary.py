@@ -3,10 +3,12 @@
 import math
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from glmheads.numerics._tables import LOG1P_RATIO
+from glmheads.numerics._tables import LOG1P_EXCESS, LOG1P_RATIO
 from glmheads.numerics.derivatives import Sloped, branch, with_slopes
+from glmheads.numerics.fusion import fence, one_cpu
 from glmheads.numerics.polynomials import chebyshev, taylor
 
 LOG_2 = math.log(2)
@@ -19,15 +21,15 @@ def times(x: Array, y: Array) -> Array:
 
 
 @with_slopes
-def divide(x: Array, y: Array) -> Sloped:
+def divide(x: Array | float, y: Array) -> Sloped:
     """x / y. JAX's own derivative squares y, which overflows at half the float range."""
-    return x / y, lambda: (1 / y, -(x / y) / y)
+    return fence(x / y), lambda: (1 / y, -divide(x, y) / y)
 
 
 @with_slopes
 def exp(x: Array) -> Sloped:
     """exp(x), with a slope that stays finite, so that an unused overflow adds no NaN."""
-    return jnp.exp(x), lambda: (_finite(exp(x)),)
+    return fence(jnp.exp(x)), lambda: (_finite(exp(x)),)
 
 
 def _finite(x: Array) -> Array:
@@ -42,18 +44,34 @@ def cap_exponent(x: Array, share: float) -> Array:
 
 def bounded_exp(x: Array) -> Array:
     """exp(x), held just short of 0 and inf, so that a precision times an exact fit is still 0."""
-    return jnp.exp(-cap_exponent(-cap_exponent(x, 0.95), 0.95))
+    limit = 0.95 * math.log(jnp.finfo(x.dtype).max)
+    end = jnp.where(x > 0, limit, -limit).astype(x.dtype)
+    return fence(jnp.exp(jnp.where(jnp.abs(x) > limit, end, x)))
+
+
+def _log(x: Array) -> Array:
+    """log(x). In a long loop on CPU, recent XLA may call its own on one element at a time."""
+    if x.dtype != jnp.float32 or x.size <= 2**12 or not one_cpu():
+        return jnp.log(x)
+    # x = 2^power (1 + rest), with 1 + rest between 2/3 and 4/3.
+    bits = x.view(jnp.int32)
+    power = (bits - np.float32(2 / 3).view(np.int32)) >> 23
+    rest = (bits - (power << 23)).view(x.dtype) - 1
+    excess = rest * rest * chebyshev(LOG1P_EXCESS, 1.5 * rest + 0.5)
+    value = power.astype(x.dtype) * LOG_2 + (rest + excess)
+    edge = jnp.where(x == 0, -jnp.inf, jnp.where(x > 0, x, jnp.nan))
+    return jnp.where((x > 0) & (x < jnp.inf), value, edge)
 
 
 @with_slopes
 def log(x: Array) -> Sloped:
     """log(x), with slope 0 at 0, so that an unused -inf adds no NaN."""
-    return jnp.log(x), lambda: (1 / jnp.where(x == 0, jnp.inf, x),)
+    return _log(x), lambda: (1 / jnp.where(x == 0, jnp.inf, x),)
 
 
 def log_count(x: Array) -> Array:
     """log(x), but 0 at 0: for a logarithm whose every use is multiplied by x."""
-    return jnp.log(jnp.where(x == 0, 1, x))
+    return log(jnp.where(x == 0, 1, x))
 
 
 @with_slopes
@@ -65,10 +83,9 @@ def magnitude(x: Array) -> Sloped:
 @with_slopes
 def log1p(x: Array) -> Sloped:
     """log(1 + x), as one logarithm plus the rounding error of its argument: half `jnp.log1p`."""
-    # The bounds also keep XLA from cancelling the ones, or from rounding the sum in two ways.
-    grown = 1 + jnp.maximum(x, -2)
-    lost = jnp.minimum(x, 1) - (jnp.minimum(grown, 2) - 1)
-    return jnp.log(grown) + lost, lambda: (1 / (1 + x),)
+    # The fence keeps XLA from cancelling the ones, and the bound from rounding the sum in two ways.
+    grown = fence(1 + jnp.where(x < -2, -2, x))
+    return _log(grown) + jnp.where(x < 1, x - (grown - 1), 0), lambda: (1 / (1 + x),)
 
 
 def _atanh_excess(v: Array, radius: float) -> Array:
@@ -99,14 +116,14 @@ def log1p_unit(x: Array) -> Sloped:
 def log_add(a: Array, b: Array) -> Array:
     """log(exp(a) + exp(b)), where a term of -inf drops out of the derivatives."""
     high, low = jnp.where(a >= b, a, b), jnp.where(a >= b, b, a)
-    return high + log1p_unit(jnp.exp(jnp.where(jnp.isneginf(low), -jnp.inf, low - high)))
+    return high + log1p_unit(exp(jnp.where(jnp.isneginf(low), -jnp.inf, low - high)))
 
 
 @with_slopes
 def log1mexp(x: Array) -> Sloped:
     """log(1 - exp(x)) for x <= 0."""
     rest = -expm1(x)
-    value = jnp.where(x > -LOG_2, jnp.log(rest), log1p_small(-jnp.exp(x)))
+    value = jnp.where(x > -LOG_2, log(rest), log1p_small(-jnp.exp(x)))
     return value, lambda: (divide(-jnp.exp(x), jnp.where(rest == 0, jnp.inf, rest)),)
 
 
@@ -123,14 +140,14 @@ def exp_remainder(x: Array) -> Array:
 @with_slopes
 def exp_excess(x: Array) -> Sloped:
     """exp(x) - 1 - x."""
-    far = jnp.where(jnp.isposinf(x), x, jnp.exp(x) - 1 - x)
+    far = jnp.where(jnp.isposinf(x), x, exp(x) - 1 - x)
     return jnp.where(jnp.abs(x) < 1, x * x * exp_remainder(x), far), lambda: (expm1(x),)
 
 
 @with_slopes
 def expm1(x: Array) -> Sloped:
     """exp(x) - 1, sharing its arithmetic with `exp_excess`."""
-    return jnp.where(jnp.abs(x) < 1, x + x * x * exp_remainder(x), jnp.exp(x) - 1), lambda: (
+    return jnp.where(jnp.abs(x) < 1, x + x * x * exp_remainder(x), exp(x) - 1), lambda: (
         _finite(exp(x)),
     )
 
@@ -165,8 +182,8 @@ def log_quotient(x: Array, gap: Array, log_ratio: Array) -> Array:
 @with_slopes
 def over_1p_square(x: Array) -> Sloped:
     """x / (1 + x^2), also where x^2 overflows."""
-    share = divide(jnp.ones_like(x), 1 + x * x)
-    return 1 / (x + 1 / x), lambda: (share * (2 * share - 1),)
+    share = divide(1, 1 + x * x)
+    return fence(1 / (x + 1 / x)), lambda: (share * (2 * share - 1),)
 
 
 @with_slopes

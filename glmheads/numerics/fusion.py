@@ -12,17 +12,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from glmheads.numerics.derivatives import Sloped, with_slopes
-
 # Below this many values, storing them all costs less than the code that folding adds.
 _FOLD_FROM = 2**17
 _ONE_CORE_UP_TO = 2**13
+NARROW = 16
+# XLA breaks up a loop that has more than about 15 results.
+_MOST_COLUMNS = 12
 
 
 def fence(x: Array) -> Array:
     """Returns `x` unchanged, but keeps XLA from merging its arithmetic into a later reduction.
 
-    On CPU that merger splits one fused loop into dozens of passes over memory.
+    On CPU that merger splits one fused loop into dozens of passes over memory. Older XLA also
+    breaks up a loop at an exponential or quotient that has two users, and its fence is only one.
     """
     info = jnp.finfo(x.dtype)
     return lax.reduce_precision(x, info.nexp, info.nmant)
@@ -41,34 +43,45 @@ def _sum_on_one_core(values: Array) -> Array:
 _sum_on_one_core.defjvp(lambda values, steps: (_sum_on_one_core(*values), fence(*steps).sum()))
 
 
+@jax.custom_jvp
+def together(arrays: list[Array]) -> list[Array]:
+    """The arrays unchanged, with all of the first one's shape computed in a single loop.
+
+    On CPU only a reduction can have several results, so each element is summed with a zero.
+    """
+    alike = {i: x for i, x in enumerate(arrays) if x.shape == arrays[0].shape}
+    if len(alike) == 1 or not one_cpu():
+        return arrays
+    zeros = {i: jnp.zeros((), x.dtype) for i, x in alike.items()}
+    # LLVM removes the sum only if XLA inlines the padding, so that is a constant of its own.
+    pairs = {
+        i: jnp.pad(x[..., None], [(0, 0)] * x.ndim + [(0, 1)], constant_values=-0.0)
+        for i, x in alike.items()
+    }
+    sums = lax.reduce(pairs, zeros, functools.partial(jax.tree.map, jnp.add), [arrays[0].ndim])
+    return [sums.get(i, x) for i, x in enumerate(arrays)]
+
+
+together.defjvp(lambda arrays, steps: (together(arrays[0]), steps[0]))
+
+
 def apart(function: Callable[[], Any], always: Array) -> Any:
     """`function()`, stored before any use. `always` is true, but XLA cannot see that.
 
     On CPU, arithmetic that is merged into an update of a slice runs on one core.
     """
-    if not one_cpu():
-        return function()
     function = jax.jit(function)
     return lax.cond(always, function, lambda: jax.tree.map(jnp.zeros_like, function()))
-
-
-@with_slopes
-def reciprocal(x: Array) -> Sloped:
-    """1 / x for x > 0, by Newton's method. XLA would store a quotient that is used twice."""
-    info = jnp.finfo(x.dtype)
-    kind, seed, steps = (
-        (jnp.int32, 0x7EF311C7, 3) if info.bits == 32 else (jnp.int64, 0x7FDE623822FC16E6, 4)
-    )
-    capped = jnp.minimum(x, info.max / 16)
-    value = lax.bitcast_convert_type(seed - lax.bitcast_convert_type(capped, kind), x.dtype)
-    for _ in range(steps):
-        value += value * (1 - capped * value)
-    return value, lambda: (-(reciprocal(x) ** 2),)
 
 
 def _hidden_one(like: Array) -> Array:
     """1, where XLA cannot see it. A quotient by it is stored, and so computed only once."""
     return jnp.where(jnp.isnan(like), 2, 1).astype(like.dtype)
+
+
+def stored(x: Array) -> Array:
+    """`x`, which XLA would otherwise compute again for every column that it is broadcast to."""
+    return x / _hidden_one(x)
 
 
 @jax.custom_jvp
@@ -84,12 +97,19 @@ def _store_gradient_jvp(primals: tuple[Array], steps: tuple[Array]) -> tuple[Arr
 
 def _is_narrow(x: Array) -> bool:
     """Whether the last axis is so short that taking its columns one by one beats a reduction."""
-    return x.shape[-1] <= 16
+    return x.shape[-1] <= NARROW
 
 
 def _over_columns(combine: Callable[[Array, Array], Array], x: Array) -> Array:
-    value = functools.reduce(combine, (x[..., k : k + 1] for k in range(x.shape[-1])))
-    return value / _hidden_one(value)  # XLA would otherwise repeat all this for every column.
+    if x.shape[-1] == 1:
+        return x
+    return stored(functools.reduce(combine, (x[..., k : k + 1] for k in range(x.shape[-1]))))
+
+
+def blocks(x: Array) -> list[Array]:
+    """An array as its columns, if one CPU can compute so many `together`, and otherwise whole."""
+    few = x.shape[-1] <= _MOST_COLUMNS and x.size > 2**14 and one_cpu()
+    return jnp.split(x, x.shape[-1], -1) if few else [x]
 
 
 def row_max(x: Array) -> Array:
@@ -102,9 +122,17 @@ def row_min(x: Array) -> Array:
     return _over_columns(jnp.minimum, x) if _is_narrow(x) else x.min(-1, keepdims=True)
 
 
+@jax.custom_jvp
 def row_sum(x: Array) -> Array:
     """The sum over the last axis, which is kept."""
     return _over_columns(jnp.add, x) if _is_narrow(x) else x.sum(-1, keepdims=True)
+
+
+@row_sum.defjvp
+def _row_sum_jvp(primals: tuple[Array], steps: tuple[Array]) -> tuple[Array, Array]:
+    # Backwards, a plain sum is a broadcast, where columns would be padded and added one by one.
+    value = row_sum(*primals)
+    return value, steps[0].sum(-1, keepdims=True) / _hidden_one(value)
 
 
 def row_sums(*terms: Array) -> list[Array]:

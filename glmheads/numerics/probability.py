@@ -9,6 +9,7 @@ from jax import Array
 
 from glmheads.numerics.derivatives import branch
 from glmheads.numerics.elementary import exp, exp_remainder, log1mexp, log1p_small, log1p_unit
+from glmheads.numerics.fusion import fence
 
 Tails = tuple[Array, Array]
 """The logarithms of a probability and of its complement."""
@@ -41,8 +42,8 @@ def swap(condition: Array, a: Array, b: Array) -> tuple[Array, Array]:
 def logistic(x: Array) -> Probability:
     """The standard logistic distribution function."""
     size = jnp.abs(x)
-    small = jnp.exp(-size)
-    large, log_large = 1 / (1 + small), -log1p_unit(small)
+    small = exp(-size)
+    large, log_large = fence(1 / (1 + small)), -log1p_unit(small)
     return Probability(
         *swap(x >= 0, small * large, large), *swap(x >= 0, log_large - size, log_large)
     )

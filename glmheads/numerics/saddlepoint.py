@@ -5,8 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from glmheads.numerics.elementary import LOG_2PI, half_deviance, log_count
-from glmheads.numerics.fusion import reciprocal
+from glmheads.numerics.elementary import LOG_2PI, divide, half_deviance, log_count
 from glmheads.numerics.probability import Probability
 from glmheads.numerics.stirling import remainder, remainder_slope
 
@@ -48,10 +47,10 @@ class Split(NamedTuple):
     def remainder_slopes(self) -> tuple[Array, Array]:
         """The slopes in log(a) and log(b) of `remainders() - log(a b / n) / 2`."""
         n = self.a + self.b
-        total = remainder_slope(n, self.log_n)
+        total, inverse = remainder_slope(n, self.log_n), divide(1, n)
         return (
-            remainder_slope(self.a, self.log_a) - (self.a * total + self.b / 2) * reciprocal(n),
-            remainder_slope(self.b, self.log_b) - (self.b * total + self.a / 2) * reciprocal(n),
+            remainder_slope(self.a, self.log_a) - (self.a * total + self.b / 2) * inverse,
+            remainder_slope(self.b, self.log_b) - (self.b * total + self.a / 2) * inverse,
         )
 
     def log_kernel(self) -> Array:

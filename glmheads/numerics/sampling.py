@@ -16,7 +16,25 @@ from glmheads.numerics.stirling import poisson_normaliser
 
 def uniform(key: Array, like: Array) -> Array:
     """Uniform draws, which are never exactly 0 or 1."""
-    return jax.random.uniform(key, like.shape, like.dtype) + jnp.finfo(like.dtype).eps / 2
+    half = jnp.finfo(like.dtype).eps / 2
+    if like.dtype != jnp.float32 or like.size < 2**10:
+        return jax.random.uniform(key, like.shape, like.dtype) + half
+    from jax.extend.random import threefry2x32_p  # Slow to import.
+
+    # Threefry gives two words per counter. `jax.random` makes one draw of both, at twice the cost.
+    counters = jnp.arange((like.size + 1) // 2, dtype=jnp.uint32)
+    words = threefry2x32_p.bind(*jax.random.bits(key, (2,), jnp.uint32), 0 * counters, counters)
+    bits = jnp.stack(words, 1).ravel()[: like.size].reshape(like.shape)
+    return ((bits >> 8) | 1).astype(like.dtype) * half
+
+
+def normal(key: Array, like: Array) -> Array:
+    """Standard normal draws."""
+    return _normal_quantile(uniform(key, like))
+
+
+def _normal_quantile(u: Array) -> Array:
+    return 2**0.5 * lax.erf_inv(2 * u - 1)
 
 
 def uniform_tails(key: Array, like: Array) -> Tails:
@@ -57,7 +75,7 @@ def log_unit_gamma(key: Array, shape: Array) -> Array:
     size = shape + excess
 
     def propose(u: Array, v: Array) -> tuple[Array, Array]:
-        z = 2**0.5 * lax.erf_inv(2 * u - 1)
+        z = _normal_quantile(u)
         t = 3 * log1p(z * lax.rsqrt(9 * size))
         return t, jnp.log(v) < z * z / 2 - size * exp_excess(t)
 

@@ -11,15 +11,14 @@ from jax.scipy.special import gammaln
 
 from glmheads.numerics._tables import LOG_FACTORIAL, STIRLING, STUDENT_LARGE, STUDENT_SMALL
 from glmheads.numerics.derivatives import Sloped, gate, with_slopes
-from glmheads.numerics.elementary import LOG_2PI, log_count
-from glmheads.numerics.fusion import reciprocal
+from glmheads.numerics.elementary import LOG_2PI, divide, log_count
 from glmheads.numerics.polynomials import chebyshev
 
 
 def _split(x: Array) -> tuple[Array, Array, Array]:
     """Which table serves x, and each table's argument, kept inside [0, 1]."""
     large = x >= 1
-    return large, jnp.where(large, reciprocal(gate(large, x)), 1), jnp.where(large, 1, x)
+    return large, jnp.where(large, divide(1, gate(large, x)), 1), jnp.where(large, 1, x)
 
 
 def remainder_slope(x: Array, log_x: Array) -> Array:

@@ -4,14 +4,18 @@ A Tweedie variable is a sum of n gamma variables of shape alpha, with n Poisson.
 over n, outwards from their largest term, which lies near the `centre` y^(2-p) / (dispersion (2-p)).
 """
 
+import functools
 import math
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from glmheads.numerics.derivatives import pointwise
-from glmheads.numerics.elementary import LOG_2PI, expm1, half_deviance, log_add
+from glmheads.numerics.elementary import LOG_2PI, divide, exp, expm1, half_deviance, log, log_add
+from glmheads.numerics.fusion import fence, together
 from glmheads.numerics.incomplete import gamma_tails
 from glmheads.numerics.saddlepoint import gamma_log_kernel
 from glmheads.numerics.stirling import remainder
@@ -19,57 +23,99 @@ from glmheads.numerics.stirling import remainder
 # Far more than any power from 1.01 up needs; it only stops a runaway.
 _MOST_STEPS = 1000
 
-Term = Callable[[Array, Array, Array, Array], Array]
+
+class _Node(NamedTuple):
+    """A place in the series: n, log(n), centre - n, log(centre / n), and the nodes' spacing."""
+
+    n: Array
+    log_n: Array
+    gap: Array
+    log_ratio: Array
+    step: Array
 
 
-def _log_series(term: Term, log_centre: Array, alpha: Array, decay: Array | float) -> Array:
-    """Sums exp(term(n, log(n), centre - n, log(centre / n))) over n = 1, 2, ...
+def _depth(like: Array) -> float:
+    """How far below the logarithm of a sum that of a term no longer counts."""
+    return 2 - math.log(jnp.finfo(like.dtype).eps)
+
+
+def _node(index: Array, log_centre: Array, alpha: Array, decay: Array | float) -> _Node:
+    """The node so many steps from the centre.
 
     Where the terms are smooth in n and have died out by n = 0, which takes `decay` per unit of n,
     the sum equals an integral. A trapezoid rule then needs the same few terms at any centre, and
     since its nodes move with the centre, their derivatives do not cancel.
     """
-    depth = 2 - math.log(jnp.finfo(alpha.dtype).eps)
-    centre = jnp.exp(log_centre)
-    variance = centre / (1 + alpha)
+    depth, centre = _depth(alpha), exp(log_centre)
+    variance = divide(centre, 1 + alpha)
     smooth = (variance > depth / 10) & (centre * decay > depth + 2)
-    step = jnp.where(smooth, jnp.sqrt(variance * (16 / (depth + 8))), 1)
-    nearest = jnp.maximum(jnp.round(centre), 1)
+    step = fence(jnp.sqrt(jnp.where(smooth, variance * (16 / (depth + 8)), 1)))
+    n = jnp.where(smooth, centre, jnp.maximum(jnp.round(centre), 1)) + index * step
+    return _Node(n, log(n), jnp.where(smooth, -index * step, centre - n), log_centre - log(n), step)
 
-    def add(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        """Each element walks down from the centre, then up. Its index is NaN once it is done."""
-        count, index, total = state
-        n = jnp.where(smooth, centre, nearest) + index * step
-        gap, inside = jnp.where(smooth, -index * step, centre - n), n > 0.5
-        n = jnp.where(inside, n, 1)
-        latest = jnp.where(inside, term(n, jnp.log(n), gap, log_centre - jnp.log(n)), -jnp.inf)
+
+Term = Callable[[Array], tuple[Array, _Node, list[Array]]]
+"""From an index: the logarithm of a term times its step, its node, and quantities to average."""
+
+
+def _log_series(term: Term, log_centre: Array, averages: int = 0) -> list[Array]:
+    """The logarithm of the sum over n = 1, 2, ..., and then the averages that its terms weight."""
+
+    def add(state: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+        """Each element walks down from the centre, then up."""
+        count, (busy, index, total, *means) = state
+        latest, node, values = term(jnp.where(busy, index, jnp.nan))
+        latest = jnp.where(busy, latest, -jnp.inf)
         total = log_add(total, latest)
-        matters, down = latest > total - depth, index <= 0
+        share = exp(latest - total)
+        means = [
+            jnp.where(share > 0, m + share * (v - m), m) for m, v in zip(means, values, strict=True)
+        ]
+        matters, down = latest > total - _depth(total), index <= 0
         onward = jnp.where(
-            down,
-            jnp.where(matters & (n - step > 0.5), index - 1, 1),
-            jnp.where(matters, index + 1, jnp.nan),
+            down, jnp.where(matters & (node.n - node.step > 0.5), index - 1, 1), index + 1
         )
-        return count + 1, lax.stop_gradient(onward), total
+        return count + 1, together([busy & (down | matters), onward, total, *means])
 
-    def unfinished(state: tuple[Array, Array, Array]) -> Array:
-        return (state[0] < _MOST_STEPS) & ~jnp.isnan(state[1]).all()
+    def unfinished(state: tuple[Array, list[Array]]) -> Array:
+        return (state[0] < _MOST_STEPS) & state[1][0].any()
 
-    start = jnp.array(0), jnp.zeros_like(centre), jnp.full_like(centre, -jnp.inf)
-    total = lax.while_loop(unfinished, add, start)[2]
-    return total + jnp.log(step)
+    zero = jnp.zeros_like(log_centre)
+    start = [~jnp.isnan(log_centre), zero, zero - jnp.inf, *[zero] * averages]
+    return lax.while_loop(unfinished, add, (jnp.array(0), start))[1][2:]
 
 
-@pointwise
+def _normaliser(log_centre: Array, log_alpha: Array, sloped: bool) -> list[Array]:
+    """`log_normaliser`, and then its two slopes if they are wanted."""
+
+    def log_term(index: Array, log_centre: Array, log_alpha: Array) -> tuple[Array, _Node]:
+        alpha = exp(log_alpha)
+        n, log_n, gap, log_ratio, step = node = _node(index, log_centre, alpha, 1 + alpha)
+        remainders = remainder(n, log_n) + remainder(n * alpha, log_n + log_alpha)
+        deviance = (1 + alpha) * half_deviance(n, gap, log_ratio)
+        return log(step) + log_alpha / 2 - LOG_2PI - remainders - deviance, node
+
+    def term(index: Array) -> tuple[Array, _Node, list[Array]]:
+        at_index = functools.partial(log_term, index)
+        if not sloped:
+            return *at_index(log_centre, log_alpha), []
+        value, pull_back, node = jax.vjp(at_index, log_centre, log_alpha, has_aux=True)
+        return value, node, list(pull_back(jnp.ones_like(value)))
+
+    return _log_series(term, log_centre, 2 * sloped)
+
+
+@jax.custom_jvp
 def log_normaliser(log_centre: Array, log_alpha: Array) -> Array:
     """log(y f(y)), for the density f whose mean is y."""
-    alpha = jnp.exp(log_alpha)
+    return _normaliser(log_centre, log_alpha, sloped=False)[0]
 
-    def term(n: Array, log_n: Array, gap: Array, log_ratio: Array) -> Array:
-        remainders = remainder(n, log_n) + remainder(n * alpha, log_n + log_alpha)
-        return -(1 + alpha) * half_deviance(n, gap, log_ratio) - remainders
 
-    return _log_series(term, log_centre, alpha, 1 + alpha) + log_alpha / 2 - LOG_2PI
+@log_normaliser.defjvp
+def _log_normaliser_jvp(primals: Any, steps: Any) -> tuple[Array, Array]:
+    # The slopes are the terms' own, averaged in the same loop: far faster than differentiating it.
+    value, *slopes = pointwise(functools.partial(_normaliser, sloped=True))(*primals)
+    return value, slopes[0] * steps[0] + slopes[1] * steps[1]
 
 
 @pointwise
@@ -79,13 +125,14 @@ def log_tail(side: Array, log_centre: Array, log_alpha: Array, t: Array) -> Arra
     # The Poisson mean and the gamma argument over alpha, as log ratios to the centre.
     of_rate, of_size = -t * alpha / (1 + alpha), t / (1 + alpha)
 
-    def term(n: Array, log_n: Array, gap: Array, log_ratio: Array) -> Array:
+    def term(index: Array) -> tuple[Array, _Node, list[Array]]:
+        n, log_n, gap, log_ratio, step = node = _node(index, log_centre, alpha, 1.0)
         log_mass = (
             gamma_log_kernel(n, log_n, gap + centre * expm1(of_rate), log_ratio + of_rate) - log_n
         )
         size = alpha * jnp.exp(log_centre + of_size)
         excess = alpha * (gap + centre * expm1(of_size))
         lower, upper = gamma_tails(n * alpha, log_n + log_alpha, size, excess, log_ratio + of_size)
-        return log_mass + jnp.where(side > 0, upper, lower)
+        return log(step) + log_mass + jnp.where(side > 0, upper, lower), node, []
 
-    return _log_series(term, log_centre, alpha, 1.0)
+    return _log_series(term, log_centre)[0]
