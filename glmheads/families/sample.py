@@ -4,6 +4,8 @@ import dataclasses
 
 import numpy as np
 
+from glmheads.numerics.derivatives import align
+
 Guess = dict[str, np.ndarray]
 """Natural parameter values by name, each with the outputs on its first axis."""
 
@@ -31,14 +33,17 @@ class Sample:
     def mean(self, x: np.ndarray | None = None) -> np.ndarray:
         """The mean of `x`, by default the targets. It is NaN for an output with no examples."""
         x = self.y if x is None else x
-        weights = self.weights.reshape(self.weights.shape + (1,) * (x.ndim - 2))
-        return (np.where(weights > 0, x, 0) * weights).sum(0) / weights.sum(0)
+        weights = align(self.weights, x)
+        x = x if weights.all() else np.where(weights > 0, x, 0)
+        return np.einsum("i...,i...->...", x, weights) / weights.sum(0)
 
     def variance(self, x: np.ndarray | None = None) -> np.ndarray:
         """The variance of `x`, by default the targets. It is exactly 0 for a constant."""
         x = self.y if x is None else x
         mean = self.mean(x)
-        variance = self.mean((x - mean) ** 2)
+        centred = x - mean
+        # The second term takes out the rounding of a long sum in the mean.
+        variance = self.mean(centred * centred) - self.mean(centred) ** 2
         return np.where(variance > (1e-12 * mean) ** 2, variance, 0)
 
     def quantile(self, level: float, x: np.ndarray | None = None) -> np.ndarray:

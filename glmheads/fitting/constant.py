@@ -43,15 +43,18 @@ def best_constant(family: Family, rows: Rows, classes: int | None, refine: bool 
     """Fits every output of `rows`, whose batch is (examples, outputs), or only guesses."""
     examples, outputs = rows.weights.shape
     width = max(1, _GROUP_SIZE // examples)
+    dtype = jnp.result_type(float)
     with eager_float64(), np.errstate(all="ignore"):
         groups = [
-            _fit_group(family, rows.take(np.s_[:, i : i + width]), classes, refine)
+            _fit_group(family, rows.take(np.s_[:, i : i + width]), classes, refine, dtype)
             for i in range(0, outputs, width)
         ]
     return jax.tree.map(lambda *parts: np.concatenate(parts), *groups)
 
 
-def _fit_group(family: Family, rows: Rows, classes: int | None, refine: bool) -> Constant:
+def _fit_group(
+    family: Family, rows: Rows, classes: int | None, refine: bool, dtype: np.dtype
+) -> Constant:
     first, offsets = family.parameters[0], dict(rows.offsets)
     sample = Sample(typical_targets(family, rows.y), rows.weights, rows.trials, classes)
     varied: Any = (sample.variance() > 0).reshape(rows.weights.shape[1], -1).any(-1)
@@ -94,7 +97,7 @@ def _fit_group(family: Family, rows: Rows, classes: int | None, refine: bool) ->
     # A mixture's best constant may be a spike on one value, so its components keep their spread.
     settled = bool(first.components) or (family.exact_guess and not offsets)
     if refine and (censored or not settled) and varied.any():
-        shift = refined(family, rows, classes, shift, units(), varied)
+        shift = refined(family, rows, classes, shift, units(), varied, dtype)
     return Constant(shift, units())
 
 
