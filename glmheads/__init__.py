@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from glmheads import linen, plot, testing
     from glmheads.heads.nnx import GLMHead, calibrate, make_head, make_quantile_head, refit
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BoundaryWarning",

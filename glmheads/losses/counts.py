@@ -12,7 +12,7 @@ from glmheads.numerics.elementary import LOG_2PI, cap_exponent, exp, half_devian
 from glmheads.numerics.fusion import fence, row_sum, stored
 from glmheads.numerics.probability import Probability, logistic
 from glmheads.numerics.saddlepoint import split
-from glmheads.numerics.softmax import log_softmax, softmax_cross_entropy
+from glmheads.numerics.softmax import log_softmax
 from glmheads.numerics.stirling import poisson_normaliser
 
 
@@ -83,5 +83,5 @@ def multinomial_loss(logits: Array, y: Array) -> Array:
     total = row_sum(counts)
     parts = cellwise(_class_loss, "medium", counts, log_p, total, stored(log_count(total)))
     value = fence(parts).sum(-1) - poisson_normaliser(total[..., 0])
-    plain = softmax_cross_entropy(logits, y) + gammaln(y + 1).sum(-1) - gammaln(y.sum(-1) + 1)
+    plain = (gammaln(y + 1) - times(y, log_softmax(logits))).sum(-1) - gammaln(y.sum(-1) + 1)
     return differentiate_as(value, plain)
