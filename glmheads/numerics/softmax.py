@@ -96,27 +96,26 @@ def label_loss(own: Array, rest: Array) -> tuple[Array, Array]:
 
 
 def _joined(value: Array, slopes: list[Array]) -> tuple[Array, Array]:
+    """The value and the whole gradient, which one loop computes if it comes in columns."""
     if len(slopes) == 1:
-        return value[..., 0], slopes[0]
-    value, *slopes = together([x[..., 0] for x in (value, *slopes)])
+        return value, slopes[0]
+    value, *slopes = together([value, *(x[..., 0] for x in slopes)])
     return value, jnp.stack(slopes, -1)
 
 
-def _of_labels(logits: Array, y: Array) -> tuple[Array, Array]:
-    """The cross-entropy and its gradient, for labels."""
+def _of_labels(logits: Array, y: Array) -> tuple[Array, list[Array]]:
+    """The cross-entropy and its gradient's blocks, for labels."""
     parts = blocks(logits)
     peak, true = _peak(parts), [one_hot(y - k, x) for k, x in enumerate(parts)]
     wrong = [exp(jnp.where(t, -jnp.inf, shift(x, peak))) for t, x in zip(true, parts, strict=True)]
     rest = _sum_of(x.sum(-1, keepdims=True) for x in wrong)
     value, total = label_loss(shift(pick(logits, y)[..., None], peak), rest)
     share = divide(1, total)
-    return _joined(
-        value, [jnp.where(t, -rest, x) * share for t, x in zip(true, wrong, strict=True)]
-    )
+    return value[..., 0], [jnp.where(t, -rest, x) * share for t, x in zip(true, wrong, strict=True)]
 
 
-def _of_vectors(logits: Array, y: Array, term: Term | None) -> tuple[Array, Array]:
-    """The cross-entropy and its gradient, for probabilities or counts."""
+def _of_vectors(logits: Array, y: Array, term: Term | None) -> tuple[Array, list[Array]]:
+    """The cross-entropy and its gradient's blocks, for probabilities or counts."""
     (shifted, lesser), targets = _below_peak(blocks(logits)), blocks(y)
     rest, gain, mass = _rest(shifted, lesser, list(map(times, targets, shifted)), targets)
     share = divide(mass, 1 + rest)
@@ -133,10 +132,10 @@ def _of_vectors(logits: Array, y: Array, term: Term | None) -> tuple[Array, Arra
             row_sum(term(y, jnp.where(x == 0, 1, rival) * unit, x - log_total))
             for x, rival, y in zip(shifted, lesser, targets, strict=True)
         )
-    return _joined(value, list(map(slope, shifted, lesser, targets)))
+    return value[..., 0], list(map(slope, shifted, lesser, targets))
 
 
-def _value_and_slope(logits: Array, y: Array, term: Term | None) -> tuple[Array, Array]:
+def _value_and_slopes(logits: Array, y: Array, term: Term | None) -> tuple[Array, list[Array]]:
     return _of_vectors(logits, y, term) if y.ndim == logits.ndim else _of_labels(logits, y)
 
 
@@ -146,7 +145,7 @@ def softmax_cross_entropy(logits: Array, y: Array, term: Term | None = None) -> 
 
     For vectors, a `term` replaces the value by its own sum and leaves the derivatives as they are.
     """
-    return _value_and_slope(logits, y, term)[0]
+    return _value_and_slopes(logits, y, term)[0]
 
 
 def _softmax_cross_entropy_jvp(
@@ -154,7 +153,7 @@ def _softmax_cross_entropy_jvp(
 ) -> tuple[Array, Array]:
     (logits, y), (of_logits, of_y) = primals, tangents
     log_p, vectors = log_softmax(logits), y.ndim == logits.ndim
-    value, slope = _value_and_slope(lax.stop_gradient(logits), lax.stop_gradient(y), term)
+    value, slope = _joined(*_value_and_slopes(*lax.stop_gradient(primals), term))
     value, step = differentiate_as(value, softmax_cross_entropy(logits, y)), jnp.zeros_like(value)
     if isinstance(of_logits, Array):
         plain = y.sum(-1, keepdims=True) * jnp.exp(log_p) - y if vectors else jnp.exp(log_p)
