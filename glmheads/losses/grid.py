@@ -19,7 +19,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from glmheads.arrays import Shape
 from glmheads.numerics.derivatives import align
-from glmheads.numerics.fusion import fence, together
+from glmheads.numerics.fusion import apart, fence, together
 
 Losses = Callable[[Shape, list[Array]], Array]
 """Each example's loss, from the shape of a batch and its arrays."""
@@ -69,9 +69,13 @@ class Grid:
         x = jnp.broadcast_to(x, self.batch + own).reshape(self.size, *own)
         if not self.overlap:
             return x.reshape(self.shape + own)
-        # These windows are read in place, where padding would copy the array.
-        row = functools.partial(lax.dynamic_slice_in_dim, x, slice_size=self.width)
-        return jax.vmap(row)(jnp.arange(self.shape[0], dtype=jnp.uint32) * self.width)
+
+        def windows() -> Array:
+            row = functools.partial(lax.dynamic_slice_in_dim, x, slice_size=self.width)
+            return jax.vmap(row)(jnp.arange(self.shape[0], dtype=jnp.uint32) * self.width)
+
+        # Windows are read in place, unless a class axis would cost the loop its vectors.
+        return apart(windows) if own else windows()
 
     def restore(self, x: Array) -> Array:
         """The inverse of `lay_out`."""

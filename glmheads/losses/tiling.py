@@ -102,7 +102,12 @@ class Tiling:
         """Every array's part of a tile, and which of its cells are new."""
         row, column = divmod(step, self.columns.tiles)
         fresh = self.rows.fresh(row)[:, None] & self.columns.fresh(column)[None]
-        return [self.take(x, axes, step) for x, axes in zip(arrays, self.axes, strict=True)], fresh
+
+        def parts() -> list[Array]:
+            return [self.take(x, axes, step) for x, axes in zip(arrays, self.axes, strict=True)]
+
+        # A loop that reads short rows at a moving offset loses its vector instructions.
+        return apart(parts) if self.elementwise else parts(), fresh
 
     def fold(self, body: Callable[[Any, Array], Any], start: Any) -> Any:
         """Carries a value through the tiles. Its derivative recomputes each and stores none."""
@@ -151,7 +156,8 @@ def _visit(tiling: Tiling, arrays: list[Array], dtype: Any, moving: tuple[int, .
 
     def body(carry: tuple[Array, list[Array]], step: Array) -> tuple[Array, list[Array]]:
         visit = functools.partial(value_and_slopes, step)
-        value, slopes = apart(visit, step >= 0) if tiling.elementwise else visit()
+        # Arithmetic that is merged into an update of a slice would run on one core.
+        value, slopes = apart(visit) if tiling.elementwise else visit()
         sums = [
             tiling.add(whole, slopes[i].astype(dtype), tiling.axes[i], step)
             for i, whole in zip(moving, carry[1], strict=True)

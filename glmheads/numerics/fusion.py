@@ -65,12 +65,9 @@ def together(arrays: list[Array]) -> list[Array]:
 together.defjvp(lambda arrays, steps: (together(arrays[0]), steps[0]))
 
 
-def apart(function: Callable[[], Any], always: Array) -> Any:
-    """`function()`, stored before any use. `always` is true, but XLA cannot see that.
-
-    On CPU, arithmetic that is merged into an update of a slice runs on one core.
-    """
-    function = jax.jit(function)
+def apart(function: Callable[[], Any]) -> Any:
+    """`function()`, stored before any use, since XLA merges nothing across a branch."""
+    function, always = jax.jit(function), lax.optimization_barrier(True)
     return lax.cond(always, function, lambda: jax.tree.map(jnp.zeros_like, function()))
 
 
