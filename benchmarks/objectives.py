@@ -17,10 +17,16 @@ class Variant(NamedTuple):
     jit: bool = True
     gradient: bool = True
     masked: bool = False
+    reduced: bool = True
 
     def __str__(self) -> str:
-        marks = [(not self.jit, "no jit"), (not self.gradient, "value"), (self.masked, "masked")]
-        return ", ".join([self.interface, *(text for applies, text in marks if applies)])
+        marks = {
+            "no jit": not self.jit,
+            "value": not self.gradient,
+            "masked": self.masked,
+            "unreduced": not self.reduced,
+        }
+        return ", ".join([self.interface, *(text for text, applies in marks.items() if applies)])
 
 
 class Objective(NamedTuple):
@@ -37,13 +43,16 @@ class Objective(NamedTuple):
     data: tuple
     torch: tuple[Callable, Any] | None = None
 
-    def mean(self, name: str, masked: bool = False) -> Callable:
-        """One contender's mean loss. If it is masked, the mask is its last argument."""
+    def mean(self, name: str, masked: bool = False, reduced: bool = True) -> Callable:
+        """One contender's mean loss. If it is masked, the mask is its last argument.
+
+        Unless `reduced`, we too give one value per example, and leave the mean to the caller.
+        """
         loss = self.losses[name][0]
 
         def mean(*args):
             args, where = (args[:-1], args[-1]) if masked else (args, None)
-            if name == US:
+            if name == US and reduced:
                 return loss(*args, where=where, reduction="mean")
             return jnp.mean(loss(*args), where=where)
 
@@ -69,7 +78,7 @@ def measure(case: str, objective: Objective, variant: Variant) -> Result:
         data += (np.random.default_rng(0).random(size) < 0.8,)
     contenders, on_device = {}, jax.device_put(data)
     for name, (_, inputs) in objective.losses.items():
-        function = objective.mean(name, variant.masked)
+        function = objective.mean(name, variant.masked, variant.reduced)
         function = jax.value_and_grad(function) if variant.gradient else function
         contenders[name] = bound(jax.jit(function) if variant.jit else function, inputs, *on_device)
     if objective.torch:

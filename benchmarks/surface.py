@@ -24,12 +24,13 @@ CASES = [
     *(f"losses.{name}" for name in losses.NAMES),
 ]
 _INTERFACES = ("function", "NNX", "Linen")
-_EVERY_WAY = list(itertools.starmap(Variant, itertools.product(_INTERFACES, *[(True, False)] * 3)))
+_EVERY_WAY = list(itertools.starmap(Variant, itertools.product(_INTERFACES, *[(True, False)] * 4)))
 _SOME_WAYS = [
     Variant(gradient=False),
     Variant(masked=True),
     Variant(jit=False),
     *(Variant(interface, jit) for interface in _INTERFACES[1:] for jit in (True, False)),
+    *(Variant(gradient=gradient, reduced=False) for gradient in (True, False)),
 ]
 # A method is not tried at a size where one call would take longer than this.
 _PATIENCE = 2.0

@@ -16,11 +16,11 @@ from glmheads.families.parameter import Parameter, probability, real
 from glmheads.families.sample import Guess, Sample
 from glmheads.numerics import sampling
 from glmheads.numerics.elementary import exp, log
-from glmheads.numerics.fusion import row_sum, store_gradient
+from glmheads.numerics.fusion import row_sum
 from glmheads.numerics.intervals import log_interval, three_point_rule
 from glmheads.numerics.probability import Tails, hazard_tails
 from glmheads.numerics.roots import reaches
-from glmheads.numerics.softmax import pick
+from glmheads.numerics.softmax import one_hot
 
 
 class Ordinal(Family):
@@ -66,11 +66,12 @@ class Ordinal(Family):
         return row_sum(passed)[..., 0] - p["loc"].value
 
     def log_density(self, p: Params, y: Array) -> Array:
-        first, last = y == 0, y == p["cutpoints"].eta.shape[-1]
+        eta = p["cutpoints"].eta
+        first, last = y == 0, y == eta.shape[-1]
         lower, upper = self._threshold(p, y - 1), self._threshold(p, y)
         before, through = (self.cumulative.probability(x).tails for x in (lower, upper))
         # The gap's own predictor keeps digits that a difference of cutpoints would lose.
-        log_gap = store_gradient(pick(p["cutpoints"].eta, jnp.where(first, -1, y)))
+        log_gap = row_sum(jnp.where(one_hot(jnp.where(first, -1, y), eta), eta, 0))[..., 0]
         if self.cumulative == links.Logit():
             middle = before[1] + through[0] + hazard_tails(log_gap)[0]
         else:

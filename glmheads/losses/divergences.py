@@ -13,6 +13,7 @@ from jax import Array, lax
 from glmheads.arrays import Data
 from glmheads.domains import Domain
 from glmheads.losses.catalogue import Kernel, as_probabilities, by_class
+from glmheads.losses.routes import cellwise
 from glmheads.losses.rules import Rules
 from glmheads.numerics.derivatives import branch, differentiate_as
 from glmheads.numerics.elementary import (
@@ -75,12 +76,15 @@ def kl_divergence(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> A
     return by_class(_kl, predictions, targets, rules)
 
 
-def _jensen_shannon(pair: _Pair) -> Array:
-    p, log_q, gap = pair
+def _jensen_shannon_term(p: Array, log_q: Array, gap: Array) -> Array:
     log_middle, q = log_add(log(p), log_q) - LOG_2, jnp.exp(log_q)
     from_p = half_deviance(p, gap / 2, log_middle - log_count(p))
     from_q = half_deviance(q, -gap / 2, jnp.where(q == 0, 0, log_middle - log_q))
-    return (from_p + from_q).sum(-1) / 2
+    return (from_p + from_q) / 2
+
+
+def _jensen_shannon(pair: _Pair) -> Array:
+    return cellwise(_jensen_shannon_term, "heavy", *pair).sum(-1)
 
 
 def jensen_shannon(predictions: Data, targets: Data, **rules: Unpack[Rules]) -> Array:

@@ -107,8 +107,13 @@ def evaluate(
     losses: Losses, grid: Grid, summed: bool, arrays: list[Array], divisor: Array
 ) -> Array:
     """The examples' losses, or their sum, over a divisor."""
-    values = losses(grid.shape, [grid.lay_out(x) for x in arrays])
-    return grid.finish([values], [summed])[0] / divisor
+
+    def values() -> Array:
+        return losses(grid.shape, [grid.lay_out(x) for x in arrays])
+
+    # Restoring a lone result would draw its formula back into a loop of the batch's odd length.
+    lone = apart(values) if grid.overlap and not summed else values()
+    return grid.finish([lone], [summed])[0] / divisor
 
 
 def _evaluate_jvp(

@@ -26,8 +26,7 @@ _GRID_ABOVE = {"light": math.inf, "medium": 2**13, "heavy": 2**7}
 
 def each(losses: grid.Losses, batch: Shape, arrays: list[Array], effort: Effort) -> Array:
     """Every example's loss."""
-    # A grid would store the slopes along a class axis, only to multiply them in a further pass.
-    if _own_size(batch, arrays) == 1 and _suits_grid(batch, effort):
+    if _suits_grid(batch, arrays, effort):
         return grid.evaluate(losses, grid.Grid(batch), False, arrays, 1.0)
     return losses(batch, arrays)
 
@@ -55,7 +54,7 @@ def total(
         most = 16 * _SLICE if 1 < own <= fusion.NARROW else math.inf
     if batch and math.prod(batch) * own > most and fusion.one_cpu():
         return _sliced(losses, batch, arrays, divisor.dtype) / divisor
-    if own <= fusion.NARROW and _suits_grid(batch, effort):
+    if _suits_grid(batch, arrays, effort):
         return grid.evaluate(losses, grid.Grid(batch), True, arrays, divisor)
     return fusion.total(losses(batch, arrays), effort == "light") / divisor
 
@@ -65,8 +64,9 @@ def _own_size(batch: Shape, arrays: list[Array]) -> int:
     return max(math.prod(x.shape[len(batch) :]) for x in arrays)
 
 
-def _suits_grid(batch: Shape, effort: Effort) -> bool:
-    return math.prod(batch) > _GRID_ABOVE[effort] and fusion.one_cpu()
+def _suits_grid(batch: Shape, arrays: list[Array], effort: Effort) -> bool:
+    narrow = _own_size(batch, arrays) <= fusion.NARROW
+    return narrow and math.prod(batch) > _GRID_ABOVE[effort] and fusion.one_cpu()
 
 
 def _sliced(losses: grid.Losses, batch: Shape, arrays: list[Array], dtype: np.dtype) -> Array:
