@@ -1,6 +1,7 @@
 """What is paid once or seldom: compiling, importing, scratch memory, and solving a head."""
 
 import functools
+import gc
 import math
 import subprocess
 import sys
@@ -34,6 +35,7 @@ def compiling(name: str, size: int) -> Result:
     objective = likelihoods.objective(problems.simulate(name, size))
     gradient = jax.jit(jax.value_and_grad(objective.mean(US)))
     jax.clear_caches()
+    gc.collect()  # Otherwise a random case pays to sweep up after the peers and earlier cases.
     start = time.perf_counter()
     compiled = gradient.lower(objective.losses[US][1], *objective.data).compile()
     result = _alone(name, size, "compile", time.perf_counter() - start)

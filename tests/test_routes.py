@@ -100,6 +100,18 @@ def test_few_classes_keep_the_digits_of_a_small_loss(rng, size, classes):
         np.testing.assert_allclose(found, slope, 3e-5, 1e-36)
 
 
+def test_a_caller_may_weight_the_losses_of_few_classes(rng):
+    size = 8209
+    logits, weights = np.float32(rng.normal(size=(size, 3))), np.float32(rng.random(size))
+    y = np.float32(rng.dirichlet(np.ones(3), size))
+    each, pull_back = jax.vjp(gh.losses.categorical_cross_entropy, logits, y)
+    log_p, weight = special.log_softmax(np.float64(logits), 1), weights[:, None]
+    of_logits, of_y = pull_back(weights)
+    np.testing.assert_allclose(each, -(y * log_p).sum(1), 1e-5)
+    np.testing.assert_allclose(of_logits, weight * (np.exp(log_p) - y), 1e-5, 1e-6)
+    np.testing.assert_allclose(of_y, -weight * log_p, 1e-5)
+
+
 def test_a_gradient_alone_does_not_pay_for_the_value():
     def flops(transform):
         loss = transform(lambda eta, y: gh.get_family("poisson").nll(eta, y, reduction="mean"))
