@@ -90,7 +90,7 @@ def methods(plan: Plan) -> Iterator[Result]:
     """Every family's cdf, quantile, sampler and CRPS, jitted and on its own."""
     for name in plan.among(problems.FAMILIES):
         for method in distributions.methods_of(name):
-            sizes = {*plan.sizes, 100_000} if plan.full else {SMALL, 100_000, LARGE}
+            sizes = {*plan.sizes, 100_000} - (set() if plan.full else {MEDIUM})
             if method == "crps" and not plan.full:
                 sizes = {MEDIUM}
             pace = 0.0

@@ -112,6 +112,17 @@ def test_a_caller_may_weight_the_losses_of_few_classes(rng):
     np.testing.assert_allclose(of_y, -weight * log_p, 1e-5)
 
 
+def test_a_large_prediction_matches_scipy(rng):
+    mean, y, q = np.float32(rng.uniform([[1], [0.1], [0.01]], [[5], [9], [0.99]], (3, 1009)))
+    family, exact = gh.get_family("gamma"), stats.gamma(4, scale=np.float64(mean) / 4)
+    pred = family.from_params(mean=mean, dispersion=0.25)
+    np.testing.assert_allclose(pred.quantile(q), exact.ppf(q), 2e-5)
+    np.testing.assert_allclose(pred.interval(0.9), exact.interval(0.9), 2e-5)
+    cdf, density = jax.jvp(pred.cdf, (y,), (np.ones_like(y),))
+    np.testing.assert_allclose(cdf, exact.cdf(y), 2e-5)
+    np.testing.assert_allclose(density, exact.pdf(y), 1e-4)
+
+
 def test_a_gradient_alone_does_not_pay_for_the_value():
     def flops(transform):
         loss = transform(lambda eta, y: gh.get_family("poisson").nll(eta, y, reduction="mean"))

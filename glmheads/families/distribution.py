@@ -110,9 +110,8 @@ def _snapped(family: "Family", p: Params, lower: Array, upper: Array) -> tuple[A
 def tails_at_ends(family: "Family", p: Params, lower: Array, upper: Array) -> tuple[Tails, Tails]:
     """The log tails just before `lower`, and through `upper`."""
     support, (lower, upper) = number_line(family), _snapped(family, p, lower, upper)
-    ends = jnp.stack([jnp.where(lower <= support.low, -jnp.inf, lower - support.step), upper])
-    cdf, survival = jax.vmap(functools.partial(log_tails, family, p))(ends)
-    return (cdf[0], survival[0]), (cdf[1], survival[1])
+    before = jnp.where(lower <= support.low, -jnp.inf, lower - support.step)
+    return log_tails(family, p, before), log_tails(family, p, upper)
 
 
 def log_between(family: "Family", p: Params, lower: Array, upper: Array) -> Array:

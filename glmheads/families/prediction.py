@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from numpy.lib.array_utils import normalize_axis_index
 
 from glmheads.arrays import Data, Shape, as_array, check_range, float_type, is_traced, stage
@@ -17,8 +17,10 @@ from glmheads.families import distribution
 from glmheads.families.censored import Censored, as_targets
 from glmheads.families.distribution import Params
 from glmheads.links import Identity, Linked
+from glmheads.losses import routes
 from glmheads.losses.rules import spread
 from glmheads.numerics.elementary import log
+from glmheads.numerics.probability import swap
 from glmheads.numerics.sharding import auto_sharded
 
 if TYPE_CHECKING:
@@ -124,31 +126,32 @@ class Prediction:
     def log_prob(self, y: Data) -> Array:
         """The log density or log mass, which is -inf outside the support. `y` may be `Censored`."""
         y = as_targets(y)
-        return self.apply(distribution.log_prob, y, vectors=self._holds_vectors(y))
+        return self.apply(distribution.log_prob, y, vectors=self._holds_vectors(y), single=True)
 
     def log_cdf(self, y: Data) -> Array:
         """log P(Y <= y), accurate far into both tails."""
-        return self.apply(_log_cdf, as_array(y, "y"))
+        return self.apply(_log_cdf, as_array(y, "y"), single=True)
 
     def log_survival(self, y: Data) -> Array:
         """log P(Y > y), accurate far into both tails."""
-        return self.apply(_log_survival, as_array(y, "y"))
+        return self.apply(_log_survival, as_array(y, "y"), single=True)
 
     def cdf(self, y: Data) -> Array:
         """P(Y <= y)."""
-        return jnp.exp(self.log_cdf(y))
+        return self.apply(_cdf, as_array(y, "y"), single=True)
 
     def survival(self, y: Data) -> Array:
         """P(Y > y)."""
-        return jnp.exp(self.log_survival(y))
+        return self.apply(_survival, as_array(y, "y"), single=True)
 
     def quantile(self, q: Data) -> Array:
         """The smallest value at which the cdf reaches `q`."""
-        return self.apply(_quantile, _level(q, "q"))
+        return self.apply(_quantile, _level(q, "q"), single=True)
 
     def interval(self, mass: Data) -> tuple[Array, Array]:
         """The lower and upper ends of the central interval that holds at least this mass."""
-        return self.apply(_interval, _level(mass, "mass"))
+        mass = _level(mass, "mass")
+        return _interval(self, stage(mass, float_type([self.eta, mass])))
 
     def sample(self, key: Array, sample_shape: int | Shape = ()) -> Array:
         """Random draws, with `sample_shape` before the batch's. Labels are integers."""
@@ -168,8 +171,18 @@ class Prediction:
             trials = jnp.where(trials == most, trials, jnp.nan)
         return Prediction(Mixture(self.family, self.shape[axis], "equal"), etas, trials)
 
-    def apply(self, function: Callable[..., Any], y: Any = None, *, vectors: bool = False) -> Any:
-        """Calls `function(family, p)` or `function(family, p, y)`, jitted and broadcast."""
+    def apply(
+        self,
+        function: Callable[..., Any],
+        y: Any = None,
+        *,
+        vectors: bool = False,
+        single: bool = False,
+    ) -> Any:
+        """Calls `function(family, p)` or `function(family, p, y)`, jitted and broadcast.
+
+        A function that gives a `single` float for each example may take a faster route.
+        """
         dtype = float_type([self.eta, *jax.tree.leaves(y)])
         shape = y.shape if isinstance(y, Censored) else np.shape(y)
         own = shape[: len(shape) - vectors]
@@ -180,7 +193,9 @@ class Prediction:
                 f"`q[:{', None' * len(self.shape)}]`."
             )
         y = jax.tree.map(lambda x: stage(x, dtype), y)
-        return _apply(function, self, y, np.broadcast_shapes(own, self.shape), vectors, dtype)
+        return _apply(
+            function, self, y, np.broadcast_shapes(own, self.shape), dtype, vectors, single
+        )
 
     def _holds_vectors(self, y: Any) -> bool:
         if isinstance(y, Censored) or not self.family.takes_vectors:
@@ -235,27 +250,37 @@ def _level(data: Data, name: str) -> Any:
 
 
 def _widened(pred: Prediction, batch: Shape, dtype: np.dtype) -> Params:
-    pred = pred[(None,) * (len(batch) - len(pred.shape))]
     return link_up(pred.family, *spread((pred.stored, pred.trials), batch, dtype))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 3, 4, 5))
+def _of_rank(pred: Prediction, rank: int) -> Prediction:
+    return pred[(None,) * (rank - len(pred.shape))]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 3, 4, 5, 6))
 def _apply(
     function: Callable[..., Any],
     pred: Prediction,
     y: Any,
     batch: Shape,
-    vectors: bool,
     dtype: np.dtype,
+    vectors: bool,
+    single: bool,
 ) -> Any:
     def call(pred: Prediction, y: Any) -> Any:
-        p = _widened(pred, batch, dtype)
-        if y is None:
-            return function(pred.family, p)
-        shape = batch + (y.shape[-1:] if vectors else ())
-        return function(
-            pred.family, p, jax.tree.map(lambda x: jnp.broadcast_to(x.astype(dtype), shape), y)
-        )
+        y = jax.tree.map(lambda x: lax.broadcast_to_rank(x, len(batch) + vectors), y)
+        leaves, structure = jax.tree.flatten((_of_rank(pred, len(batch)), y))
+
+        def values(shape: Shape, parts: list[Array]) -> Any:
+            pred, y = jax.tree.unflatten(structure, parts)
+            targets = [] if y is None else [spread(y, shape, dtype)]
+            return function(pred.family, _widened(pred, shape, dtype), *targets)
+
+        leaves = [x.astype(dtype) for x in leaves]
+        # Several levels for every example share arithmetic, which a grid would repeat.
+        if single and pred.shape in ((), batch):
+            return routes.each(values, batch, leaves, "heavy")
+        return values(batch, leaves)
 
     rank = len(pred.shape)
     return auto_sharded(call, (pred, y), pred.eta, rank, len(batch) - rank)
@@ -268,7 +293,8 @@ def _natural(family: "Family", p: Params) -> dict[str, Array]:
 @functools.partial(jax.jit, static_argnums=2)
 def _sample(pred: Prediction, key: Array, sample_shape: Shape) -> Array:
     def draw(pred: Prediction, key: Array) -> Array:
-        family, p = pred.family, _widened(pred, sample_shape + pred.shape, pred.eta.dtype)
+        batch = sample_shape + pred.shape
+        family, p = pred.family, _widened(_of_rank(pred, len(batch)), batch, pred.eta.dtype)
         return _as_labels(family, p, family.elements.nearest(family.sample(p, key)))
 
     return auto_sharded(draw, (pred, key), pred.eta, len(pred.shape), len(sample_shape))
@@ -299,12 +325,26 @@ def _log_survival(family: "Family", p: Params, y: Array) -> Array:
     return distribution.log_tails(family, p, y)[1]
 
 
+def _cdf(family: "Family", p: Params, y: Array) -> Array:
+    return jnp.exp(_log_cdf(family, p, y))
+
+
+def _survival(family: "Family", p: Params, y: Array) -> Array:
+    return jnp.exp(_log_survival(family, p, y))
+
+
 def _quantile(family: "Family", p: Params, q: Array) -> Array:
     return distribution.quantile(family, p, (log(q), jnp.log1p(-q)))
 
 
-def _interval(family: "Family", p: Params, mass: Array) -> tuple[Array, Array]:
-    tail = jnp.where(mass < 0, jnp.nan, (1 - mass) / 2)
-    tails = jnp.stack([log(tail), jnp.log1p(-tail)])
-    ends = jax.vmap(functools.partial(distribution.quantile, family, p))((tails, tails[::-1]))
-    return ends[0], ends[1]
+def _end(family: "Family", p: Params, signed_mass: Array) -> Array:
+    """The lower end of a central interval if the mass is negated, and otherwise the upper."""
+    upper = ~jnp.signbit(signed_mass)
+    tail = (1 - jnp.where(upper, signed_mass, -signed_mass)) / 2
+    return distribution.quantile(family, p, swap(upper, log(tail), jnp.log1p(-tail)))
+
+
+@jax.jit
+def _interval(pred: Prediction, mass: Array) -> tuple[Array, Array]:
+    mass = jnp.where(mass < 0, jnp.nan, mass)
+    return pred.apply(_end, -mass, single=True), pred.apply(_end, mass, single=True)

@@ -153,7 +153,8 @@ def _softmax_cross_entropy_jvp(
 ) -> tuple[Array, Array]:
     (logits, y), (of_logits, of_y) = primals, tangents
     log_p, vectors = log_softmax(logits), y.ndim == logits.ndim
-    value, slope = _joined(*_value_and_slopes(*lax.stop_gradient(primals), term))
+    value, slopes = _value_and_slopes(lax.stop_gradient(logits), lax.stop_gradient(y), term)
+    value, slope = _joined(value, slopes)
     value, step = differentiate_as(value, softmax_cross_entropy(logits, y)), jnp.zeros_like(value)
     if isinstance(of_logits, Array):
         plain = y.sum(-1, keepdims=True) * jnp.exp(log_p) - y if vectors else jnp.exp(log_p)
