@@ -25,7 +25,7 @@ _GRID_ABOVE = {"light": math.inf, "medium": 2**13, "heavy": 2**7}
 
 
 def each(losses: grid.Losses, batch: Shape, arrays: list[Array], effort: Effort) -> Array:
-    """Every example's loss."""
+    """Every example's loss, or any other single float."""
     if _suits_grid(batch, arrays, effort):
         return grid.evaluate(losses, grid.Grid(batch), False, arrays, 1.0)
     return losses(batch, arrays)
