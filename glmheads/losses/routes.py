@@ -21,7 +21,7 @@ Effort = Literal["light", "medium", "heavy"]
 
 _SLICE = 2**18
 # XLA shares a grid among threads, which take longer to wake than a smaller batch does to compute.
-_GRID_ABOVE = {"light": math.inf, "medium": 2**13, "heavy": 2**7}
+_GRID_ABOVE = {"light": math.inf, "medium": 2**11, "heavy": 2**7}
 
 
 def each(losses: grid.Losses, batch: Shape, arrays: list[Array], effort: Effort) -> Array:
