@@ -71,6 +71,7 @@ class Ordinal(Family):
         lower, upper = self._threshold(p, y - 1), self._threshold(p, y)
         before, through = (self.cumulative.probability(x).tails for x in (lower, upper))
         # The gap's own predictor keeps digits that a difference of cutpoints would lose.
+        # It is selected, since the gather in `pick` would make a CPU's loop scalar.
         log_gap = row_sum(jnp.where(one_hot(jnp.where(first, -1, y), eta), eta, 0))[..., 0]
         if self.cumulative == links.Logit():
             middle = before[1] + through[0] + hazard_tails(log_gap)[0]
